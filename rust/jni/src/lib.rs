@@ -1,0 +1,1 @@
+//! The JNI bridge between the `tensormap` crate and its Kotlin API.
