@@ -1,0 +1,84 @@
+# `make help` lists the targets. Each file in make/ adds those of one topic.
+
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+# Cargo and Gradle use every core themselves, and benchmarks must not overlap.
+.NOTPARALLEL:
+
+# Tools and data that the build fetches or writes for itself.
+TOOLS := $(abspath $(or $(TENSORMAP_TOOLS),.tools))
+export TENSORMAP_TOOLS := $(TOOLS)
+BENCH_DATA ?= $(TOOLS)/bench-data
+
+GRADLE ?= scripts/gradle --console=plain
+
+# A JDK 22 or later, or nothing.
+ifndef MODERN_JAVA_HOME
+MODERN_JAVA_HOME := $(shell scripts/modern-java-home)
+endif
+ifneq ($(MODERN_JAVA_HOME),)
+export MODERN_JAVA_HOME
+endif
+
+# DJL, which some examples and benchmarks use, otherwise reports its use over the network.
+export OPT_OUT_TRACKING := true
+export DJL_OFFLINE := true
+
+# Python with every format's reference library. A target that runs $(PYTHON) depends on $(PYTHON_ENV).
+PYTHON := $(TOOLS)/python/bin/python
+PYTHON_ENV := $(TOOLS)/python/installed-$(firstword $(shell cksum tests/generate/requirements.txt))
+$(PYTHON_ENV):
+	scripts/python-env "$(TOOLS)/python" tests/generate/requirements.txt
+	touch "$@"
+
+# The Python linters have an environment of their own, which is small.
+LINTERS := $(TOOLS)/linters/bin
+LINTERS_ENV := $(TOOLS)/linters/installed-$(firstword $(shell cksum scripts/lint-requirements.txt))
+$(LINTERS_ENV):
+	scripts/python-env "$(TOOLS)/linters" scripts/lint-requirements.txt
+	touch "$@"
+
+# Files in make/ add to these lists.
+BENCHES :=
+INTEROPS :=
+GRADLE_TESTS := :tensormap:test :tensormap:testModern
+
+include $(sort $(wildcard make/*.mk))
+
+.PHONY: help test lint lint-rust lint-kotlin lint-python format api-dump dist bench interop
+
+help: ## List the targets
+	@grep -hE '^[a-z][a-z0-9-]*:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  %-24s %s\n", $$1, $$2 }'
+
+test: ## Run all Rust and JUnit tests
+	cargo test --workspace
+	$(GRADLE) $(GRADLE_TESTS)
+
+lint: lint-rust lint-kotlin lint-python ## Check formatting, warnings, types and the public API
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+
+lint-kotlin:
+	$(GRADLE) :ktlintCheck apiCheck
+
+lint-python: $(LINTERS_ENV)
+	"$(LINTERS)/ruff" format --check
+	"$(LINTERS)/ruff" check
+
+format: $(LINTERS_ENV) ## Format all Rust, Kotlin and Python
+	cargo fmt --all
+	$(GRADLE) :ktlintFormat
+	"$(LINTERS)/ruff" check --fix-only --quiet
+	"$(LINTERS)/ruff" format
+
+api-dump: ## Record the public Kotlin API after a deliberate change
+	$(GRADLE) apiDump
+
+dist: ## Leave the library's jar and its runtime jars in build/dist/
+	$(GRADLE) :tensormap:dist
+
+bench: $(BENCHES) ## Run every benchmark beside its rival
+
+interop: $(INTEROPS) ## Check against other libraries and real models (installs Python packages)

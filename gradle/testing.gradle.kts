@@ -1,0 +1,40 @@
+// How every project's tests run: under -Xcheck:jni, with the fixtures at hand, ending in a line of totals.
+
+class Totals : TestListener {
+    override fun beforeSuite(suite: TestDescriptor) = Unit
+
+    override fun beforeTest(test: TestDescriptor) = Unit
+
+    override fun afterTest(test: TestDescriptor, result: TestResult) = Unit
+
+    override fun afterSuite(suite: TestDescriptor, result: TestResult) {
+        if (suite.parent != null) return
+        val skipped = if (result.skippedTestCount > 0) ", ${result.skippedTestCount} skipped" else ""
+        Logging.getLogger(Test::class.java).quiet("${result.successfulTestCount} passed, ${result.failedTestCount} failed$skipped")
+    }
+}
+
+tasks.withType<Test>().configureEach {
+    doNotTrackState("Tests depend on the kernel, the file system and the processor.")
+    addTestListener(Totals())
+    testLogging.exceptionFormat = org.gradle.api.tasks.testing.logging.TestExceptionFormat.FULL
+    systemProperty("tensormap.test.fixtures", rootDir.resolve("tests/fixtures").path)
+    environment(mapOf("OPT_OUT_TRACKING" to "true", "DJL_OFFLINE" to "true"))
+
+    // The JVM only prints what -Xcheck:jni finds, and past System.out, so its own log is searched afterwards.
+    val vmLogs = temporaryDir.resolve("vm-logs")
+    jvmArgs("-Xcheck:jni", "--enable-native-access=ALL-UNNAMED")
+    jvmArgs("-XX:+UnlockDiagnosticVMOptions", "-XX:+LogVMOutput", "-XX:LogFile=$vmLogs/%p.log")
+    doFirst {
+        vmLogs.deleteRecursively()
+        vmLogs.mkdirs()
+        (this as Test).systemProperty("tensormap.test.classpath", classpath.asPath)
+    }
+    doLast {
+        val warning = Regex("WARNING in native method|WARNING: JNI|Warning: Calling other JNI functions")
+        for (log in vmLogs.listFiles().orEmpty()) {
+            val first = log.readLines().firstOrNull(warning::containsMatchIn) ?: continue
+            throw GradleException("-Xcheck:jni reported \"$first\". The stack is in $log")
+        }
+    }
+}

@@ -1,0 +1,37 @@
+plugins {
+    `java-library`
+    alias(libs.plugins.kotlin.jvm)
+    alias(libs.plugins.api.validator)
+}
+
+description = "Any tensor of any checkpoint, by name, at any size, without the heap"
+
+apply(from = rootProject.file("gradle/native.gradle.kts"))
+
+kotlin { explicitApi() }
+
+dependencies { testImplementation(libs.jackson.databind) }
+
+tasks.jar { manifest.attributes("Automatic-Module-Name" to "dev.tensormap") }
+
+// Tests see the library as users do: as the jar, with the native library inside.
+tasks.withType<Test>().configureEach {
+    testClassesDirs = sourceSets.test.get().output.classesDirs
+    classpath = files(tasks.jar, sourceSets.test.get().output, configurations.testRuntimeClasspath)
+}
+
+tasks.register<Test>("testModern") {
+    group = "verification"
+    description = "Runs the tests again on the newest JDK, if that is 22 or later and not the one running Gradle."
+    val modernJdk = gradle.extra["modernJdk"] as Int?
+    enabled = modernJdk != null && modernJdk != Runtime.version().feature()
+    if (modernJdk != null) javaLauncher = javaToolchains.launcherFor { languageVersion = JavaLanguageVersion.of(modernJdk) }
+    mustRunAfter(tasks.test)
+}
+
+tasks.register<Sync>("dist") {
+    group = "distribution"
+    description = "Leaves the jar and its runtime jars in build/dist."
+    from(tasks.jar, configurations.runtimeClasspath)
+    into(rootProject.layout.buildDirectory.dir("dist"))
+}
