@@ -1,0 +1,90 @@
+//! Where a tensor's bytes lie, and how they are arranged.
+
+use std::sync::Arc;
+
+/// How a tensor's elements are arranged. `read::open` turns each kind into row-major bytes.
+#[derive(Clone)]
+pub(crate) enum Layout {
+    Dense(Dense),
+    /// The tensor is listed, and reading it is refused for this reason.
+    Opaque(String),
+}
+
+impl Layout {
+    /// Row-major, little-endian bytes at a range of the described file.
+    pub(crate) fn contiguous(offset: u64, length: u64) -> Self {
+        Self::Dense(Dense::new(Blob::raw(offset, length)))
+    }
+
+    pub(super) fn for_each_blob(&self, visit: &mut dyn FnMut(&Blob)) {
+        match self {
+            Self::Dense(dense) => visit(&dense.blob),
+            Self::Opaque(_) => {}
+        }
+    }
+}
+
+/// Elements at regular steps in one blob, which other tensors may share.
+#[derive(Clone)]
+pub(crate) struct Dense {
+    pub blob: Blob,
+    /// Where the first element lies in the decoded blob.
+    pub byte_offset: u64,
+    /// Steps in elements, one for each dimension. `None` is row-major.
+    pub strides: Option<Box<[u64]>>,
+    pub byte_order: ByteOrder,
+    /// Whether each value is the negative of what is stored.
+    pub negated: bool,
+    /// Whether each value is the complex conjugate of what is stored.
+    pub conjugated: bool,
+}
+
+impl Dense {
+    /// Row-major and little-endian, from the start of `blob`.
+    pub(crate) fn new(blob: Blob) -> Self {
+        let byte_order = ByteOrder::Little;
+        Self { blob, byte_offset: 0, strides: None, byte_order, negated: false, conjugated: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+/// A range of a file, and how to decode it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Blob {
+    /// 0 is the described file; n is `Catalog::files[n - 1]`.
+    pub file: u32,
+    pub offset: u64,
+    /// Bytes as stored.
+    pub length: u64,
+    pub encoding: Encoding,
+}
+
+/// How a blob's stored bytes become its decoded bytes. `read::open_blob` undoes each kind.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Encoding {
+    Raw,
+    /// A few bytes that the format already took from a header.
+    Inline(Arc<Vec<u8>>),
+}
+
+impl Blob {
+    pub(crate) fn raw(offset: u64, length: u64) -> Self {
+        Self { file: 0, offset, length, encoding: Encoding::Raw }
+    }
+
+    pub(crate) fn inline(bytes: Vec<u8>) -> Self {
+        Self { file: 0, offset: 0, length: 0, encoding: Encoding::Inline(Arc::new(bytes)) }
+    }
+
+    pub(crate) fn decoded_length(&self) -> u64 {
+        match &self.encoding {
+            Encoding::Raw => self.length,
+            Encoding::Inline(bytes) => bytes.len() as u64,
+        }
+    }
+}

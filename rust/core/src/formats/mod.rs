@@ -1,0 +1,23 @@
+//! The format registry. A format recognises its bytes and describes them as a [`Catalog`]; it opens no file.
+
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::source::Source;
+
+/// One row of the registry.
+pub(crate) struct Format {
+    pub name: &'static str,
+    /// File name endings, in lower case and without the dot, that mark a candidate in a folder.
+    pub extensions: &'static [&'static str],
+    /// Whether the file looks like this format. `head` is its first 4 KiB, or all of a shorter file.
+    pub recognises: fn(head: &[u8], source: &Arc<dyn Source>) -> bool,
+    /// Reads the header. The caller validates the catalog and adds the file's name to any error.
+    pub describe: fn(source: &Arc<dyn Source>) -> Result<Catalog>,
+}
+
+/// Every format, in the order in which they are tried: those with a magic number first.
+pub(crate) static FORMATS: &[&Format] = &[];

@@ -1,0 +1,118 @@
+//! Bytes that can be read at any position: a file, memory, or a decoder over either.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+/// Bytes that any thread can read at any position.
+pub trait Source: Send + Sync {
+    /// How many bytes there are. It never changes.
+    fn size(&self) -> u64;
+
+    /// Fills `dst` from `offset`, or fails. A range past the end is an error, never a short read.
+    fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()>;
+
+    /// Whether reading out of order costs far more than reading in order, as in a deflate stream.
+    fn is_sequential(&self) -> bool {
+        false
+    }
+}
+
+impl Source for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
+        let range = checked_range("a read", offset, dst.len() as u64, self.size())?;
+        dst.copy_from_slice(&self[range.start as usize..range.end as usize]);
+        Ok(())
+    }
+}
+
+/// The range of `length` bytes at `offset`, or the error that says `what` lies past the end of the file.
+pub(crate) fn checked_range(what: &str, offset: u64, length: u64, size: u64) -> Result<Range<u64>> {
+    match offset.checked_add(length) {
+        Some(end) if end <= size => Ok(offset..end),
+        _ => Err(Error::truncated(what, u128::from(offset) + u128::from(length), size)),
+    }
+}
+
+impl dyn Source + '_ {
+    /// Reads `what`, checking that it lies inside before allocating. The caller bounds `length` by a limit.
+    pub(crate) fn read_vec(&self, what: &str, offset: u64, length: u64) -> Result<Vec<u8>> {
+        checked_range(what, offset, length, self.size())?;
+        let length = usize::try_from(length).map_err(|_| Error::limit(what, length, usize::MAX))?;
+        let mut bytes = bytemuck::allocation::try_zeroed_vec(length)
+            .map_err(|()| io::Error::new(io::ErrorKind::OutOfMemory, format!("no memory for {what}")))?;
+        self.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads `what`, of a fixed size.
+    pub(crate) fn read_array<const N: usize>(&self, what: &str, offset: u64) -> Result<[u8; N]> {
+        checked_range(what, offset, N as u64, self.size())?;
+        let mut bytes = [0; N];
+        self.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// A range of another source. It is also an unbuffered [`Read`] and [`Seek`], for libraries that want those.
+#[derive(Clone)]
+pub(crate) struct Slice {
+    source: Arc<dyn Source>,
+    range: Range<u64>,
+    position: u64,
+}
+
+impl Slice {
+    pub(crate) fn new(source: &Arc<dyn Source>, offset: u64, length: u64) -> Result<Self> {
+        let range = checked_range("the data", offset, length, source.size())?;
+        Ok(Self { source: Arc::clone(source), range, position: 0 })
+    }
+
+    pub(crate) fn whole(source: &Arc<dyn Source>) -> Self {
+        Self { source: Arc::clone(source), range: 0..source.size(), position: 0 }
+    }
+}
+
+impl Source for Slice {
+    fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
+        checked_range("a read", offset, dst.len() as u64, self.size())?;
+        self.source.read_at(self.range.start + offset, dst)
+    }
+
+    fn is_sequential(&self) -> bool {
+        self.source.is_sequential()
+    }
+}
+
+impl Read for Slice {
+    fn read(&mut self, dst: &mut [u8]) -> io::Result<usize> {
+        let count = self.size().saturating_sub(self.position).min(dst.len() as u64) as usize;
+        if count > 0 {
+            self.read_at(self.position, &mut dst[..count])?;
+            self.position += count as u64;
+        }
+        Ok(count)
+    }
+}
+
+impl Seek for Slice {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(delta) => self.size().checked_add_signed(delta),
+            SeekFrom::Current(delta) => self.position.checked_add_signed(delta),
+        };
+        self.position = position.ok_or_else(|| Error::malformed("an offset points outside the file"))?;
+        Ok(self.position)
+    }
+}
