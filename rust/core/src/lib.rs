@@ -4,6 +4,7 @@ mod catalog;
 mod dtype;
 mod error;
 mod formats;
+mod kernels;
 mod limits;
 mod read;
 mod source;
