@@ -18,6 +18,27 @@ pub(crate) const NESTING: usize = 64;
 /// Values in one file's metadata, not counting the items of packed arrays.
 pub(crate) const METADATA_VALUES: usize = 2_000_000;
 
+/// Decoded bytes for each stored byte of a deflate stream: the most that the encoding can express.
+pub(crate) const DEFLATE_EXPANSION: u64 = 1032;
+
+/// Bytes in the temporary file that serves out-of-order reads of one compressed stream.
+pub(crate) const SPILL_BYTES: u64 = 16 << 30;
+
+/// Bytes in a zip archive's directory.
+pub(crate) const ZIP_DIRECTORY_BYTES: u64 = 256 << 20;
+
+/// Bytes in the header of a NumPy array.
+pub(crate) const NPY_HEADER_BYTES: u64 = 1 << 20;
+
+/// Bytes in one pickle.
+pub(crate) const PICKLE_BYTES: u64 = 256 << 20;
+
+/// Values that one pickle may build and refer to, and the steps in a walk over them.
+pub(crate) const PICKLE_VALUES: usize = 16_000_000;
+
+/// Bytes of names, text and array data that one pickle may expand to.
+pub(crate) const PICKLE_EXPANDED_BYTES: usize = 512 << 20;
+
 /// Shards in one checkpoint.
 pub(crate) const SHARDS: usize = 100_000;
 

@@ -70,6 +70,11 @@ pub(crate) enum Encoding {
     Raw,
     /// A few bytes that the format already took from a header.
     Inline(Arc<Vec<u8>>),
+    /// One raw deflate stream, with the CRC-32 of its decoded bytes where the file records one.
+    Deflate {
+        decoded_length: u64,
+        crc32: Option<u32>,
+    },
 }
 
 impl Blob {
@@ -85,6 +90,7 @@ impl Blob {
         match &self.encoding {
             Encoding::Raw => self.length,
             Encoding::Inline(bytes) => bytes.len() as u64,
+            Encoding::Deflate { decoded_length, .. } => *decoded_length,
         }
     }
 }

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod deflate;
+mod stream;
 
 use std::sync::Arc;
 
@@ -32,5 +34,6 @@ pub(crate) fn open_blob(blob: &Blob, context: &Context) -> Result<Arc<dyn Source
     Ok(match &blob.encoding {
         Encoding::Raw => Arc::new(stored),
         Encoding::Inline(bytes) => bytes.clone(),
+        Encoding::Deflate { crc32, .. } => deflate::open(blob, *crc32, context)?,
     })
 }
