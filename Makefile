@@ -45,14 +45,19 @@ GRADLE_TESTS := :tensormap:test :tensormap:testModern
 
 include $(sort $(wildcard make/*.mk))
 
-.PHONY: help test lint lint-rust lint-kotlin lint-python format api-dump dist bench interop
+.PHONY: help test test-rust test-jvm lint lint-rust lint-kotlin lint-python format api-dump dist bench interop
 
 help: ## List the targets
 	@grep -hE '^[a-z][a-z0-9-]*:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  %-24s %s\n", $$1, $$2 }'
 
 test: ## Run all Rust and JUnit tests
-	cargo test --workspace
-	$(GRADLE) $(GRADLE_TESTS)
+	@scripts/with-totals $(MAKE) --no-print-directory --keep-going test-rust test-jvm
+
+test-rust:
+	cargo test --workspace --no-fail-fast
+
+test-jvm:
+	$(GRADLE) --continue $(GRADLE_TESTS)
 
 lint: lint-rust lint-kotlin lint-python ## Check formatting, warnings, types and the public API
 
@@ -66,6 +71,7 @@ lint-kotlin:
 lint-python: $(LINTERS_ENV)
 	"$(LINTERS)/ruff" format --check
 	"$(LINTERS)/ruff" check
+	"$(LINTERS)/mypy"
 
 format: $(LINTERS_ENV) ## Format all Rust, Kotlin and Python
 	cargo fmt --all

@@ -1,5 +1,6 @@
 // What the projects under jvm/ share. It is here, and not in buildSrc, so that a fresh clone compiles no build logic.
 
+import org.jetbrains.dokka.gradle.DokkaExtension
 import org.jetbrains.kotlin.gradle.dsl.JvmTarget
 import org.jetbrains.kotlin.gradle.dsl.KotlinJvmProjectExtension
 import org.jetbrains.kotlin.gradle.dsl.KotlinVersion
@@ -8,6 +9,7 @@ plugins {
     base
     alias(libs.plugins.kotlin.jvm) apply false
     alias(libs.plugins.api.validator) apply false
+    alias(libs.plugins.dokka) apply false
 }
 
 val catalog = libs
@@ -42,6 +44,12 @@ subprojects {
             }
         }
         dependencies { "testImplementation"(catalog.kotlin.test) }
+    }
+
+    plugins.withId("maven-publish") {
+        apply(plugin = "org.jetbrains.dokka")
+        configure<DokkaExtension> { dokkaPublications.configureEach { offlineMode = true } }
+        apply(from = rootProject.file("gradle/publishing.gradle.kts"))
     }
 }
 

@@ -4,6 +4,7 @@ pluginManagement {
     // Plugins are taken by their Maven coordinates, so that no plugin marker is needed.
     val modules =
         mapOf(
+            "org.jetbrains.dokka" to "org.jetbrains.dokka:dokka-gradle-plugin",
             "org.jetbrains.kotlin.jvm" to "org.jetbrains.kotlin:kotlin-gradle-plugin",
             "org.jetbrains.kotlinx.binary-compatibility-validator" to "org.jetbrains.kotlinx:binary-compatibility-validator",
         )

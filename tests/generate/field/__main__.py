@@ -40,6 +40,8 @@ def record_links(folder: Folder) -> None:
     for path in sorted(filter(Path.is_symlink, folder.root.rglob("*"))):
         links[path.relative_to(folder.root).as_posix()] = os.readlink(path)
         path.unlink()
+        if not any(path.parent.iterdir()):
+            os.removedirs(path.parent)  # Git keeps no empty folders.
     if links:
         folder.write("links.json", json.dumps(links, indent=2) + "\n")
 
