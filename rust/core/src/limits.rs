@@ -50,3 +50,22 @@ pub(crate) const LIVE_MAPPINGS: usize = 16_384;
 
 /// Bytes of decoded blocks that one checkpoint keeps for later reads.
 pub(crate) const CACHE_BYTES: usize = 96 << 20;
+
+/// Stored values in a sparse tensor that is read as a dense one.
+pub(crate) const SPARSE_VALUES: u64 = 1 << 31;
+
+/// Bytes in a .zt manifest, as its specification fixes it.
+#[cfg(feature = "zt")]
+pub(crate) const ZT_MANIFEST_BYTES: u64 = 1 << 30;
+
+/// Containers within containers in a .zt manifest, as its specification fixes it.
+#[cfg(feature = "zt")]
+pub(crate) const ZT_NESTING: usize = 32;
+
+/// Decoded bytes in one frame of a seekable zstd stream, as the .zt profile fixes it.
+#[cfg(feature = "zt")]
+pub(crate) const ZSTD_FRAME_BYTES: u64 = 16 << 20;
+
+/// Frames in one seekable zstd stream.
+#[cfg(feature = "zt")]
+pub(crate) const ZSTD_FRAMES: u64 = 1 << 22;

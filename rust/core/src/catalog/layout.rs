@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use super::Sparse;
+
 /// How a tensor's elements are arranged. `read::open` turns each kind into row-major bytes.
 #[derive(Clone)]
 pub(crate) enum Layout {
     Dense(Dense),
+    Sparse(Box<Sparse>),
     /// The tensor is listed, and reading it is refused for this reason.
     Opaque(String),
 }
@@ -19,6 +22,7 @@ impl Layout {
     pub(super) fn for_each_blob(&self, visit: &mut dyn FnMut(&Blob)) {
         match self {
             Self::Dense(dense) => visit(&dense.blob),
+            Self::Sparse(sparse) => sparse.for_each_blob(visit),
             Self::Opaque(_) => {}
         }
     }
@@ -75,6 +79,11 @@ pub(crate) enum Encoding {
         decoded_length: u64,
         crc32: Option<u32>,
     },
+    /// Independent zstd frames and a table of their sizes.
+    #[cfg(feature = "zt")]
+    SeekableZstd {
+        decoded_length: u64,
+    },
 }
 
 impl Blob {
@@ -91,6 +100,8 @@ impl Blob {
             Encoding::Raw => self.length,
             Encoding::Inline(bytes) => bytes.len() as u64,
             Encoding::Deflate { decoded_length, .. } => *decoded_length,
+            #[cfg(feature = "zt")]
+            Encoding::SeekableZstd { decoded_length } => *decoded_length,
         }
     }
 }

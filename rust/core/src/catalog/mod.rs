@@ -4,12 +4,14 @@
 
 mod layout;
 mod metadata;
+mod sparse;
 mod validate;
 
 use smallvec::SmallVec;
 
 pub(crate) use self::layout::*;
 pub use self::metadata::{Array, Metadata, Value};
+pub(crate) use self::sparse::*;
 use crate::dtype::DType;
 
 /// The name of a tensor whose file gives it none.
@@ -47,6 +49,21 @@ pub(crate) struct Extras {
     pub parts: Vec<Entry>,
     pub attributes: Metadata,
     pub checks: Vec<Check>,
+    /// Whether the format forbids a BOOL byte above 1, and set bits after the last element.
+    pub strict_values: bool,
+    pub verbatim: Option<Box<Verbatim>>,
+}
+
+/// What a file says that the rest of an [`Entry`] cannot, kept so that a copy of the tensor says the same.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "zt"), allow(dead_code))]
+pub(crate) struct Verbatim {
+    /// The name of the layout, as .zt spells it, where the tensor consists of its parts.
+    pub layout: Option<String>,
+    /// The storage dtype and the logical type, if any, behind [`DType::UNKNOWN`].
+    pub element_type: Option<(DType, Option<String>)>,
+    /// The attributes as deterministic CBOR.
+    pub attributes: Option<Vec<u8>>,
 }
 
 impl Entry {
@@ -55,7 +72,13 @@ impl Entry {
     }
 
     pub(crate) fn extras(&self) -> &Extras {
-        static NONE: Extras = Extras { parts: Vec::new(), attributes: Metadata::new(), checks: Vec::new() };
+        static NONE: Extras = Extras {
+            parts: Vec::new(),
+            attributes: Metadata::new(),
+            checks: Vec::new(),
+            strict_values: false,
+            verbatim: None,
+        };
         self.extras.as_deref().unwrap_or(&NONE)
     }
 

@@ -56,6 +56,9 @@ impl Entry {
         {
             self.validate_dense(dense, count)?;
         }
+        if let Layout::Sparse(sparse) = &self.layout {
+            sparse.validate(*dtype, shape)?;
+        }
         self.extras().parts.iter().try_for_each(Self::validate)
     }
 

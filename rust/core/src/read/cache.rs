@@ -2,12 +2,15 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use super::Context;
+use crate::catalog::Blob;
 use crate::error::Result;
 use crate::limits;
 
@@ -25,6 +28,16 @@ impl Owner {
     pub(crate) fn unique() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Context {
+    /// The key of `what` about `blob`, the same for every tensor that asks. The item must keep the blob's file
+    /// alive, as the key is made from its address.
+    pub(super) fn key_for(&self, blob: &Blob, what: impl Hash) -> Key {
+        static KEYS: LazyLock<(Owner, RandomState)> = LazyLock::new(|| (Owner::unique(), RandomState::new()));
+        let file = Arc::as_ptr(&self.sources[blob.file as usize]).cast::<()>();
+        (KEYS.0, KEYS.1.hash_one((file, blob, what)))
     }
 }
 

@@ -4,7 +4,10 @@
 
 mod cache;
 mod deflate;
+mod sparse;
 mod stream;
+#[cfg(feature = "zt")]
+pub(crate) mod zstd;
 
 use std::sync::Arc;
 
@@ -24,6 +27,7 @@ pub(crate) struct Context {
 pub(crate) fn open(entry: &Entry, context: &Context) -> Result<Arc<dyn Source>> {
     match &entry.layout {
         Layout::Dense(dense) => open_blob(&dense.blob, context),
+        Layout::Sparse(sparse) => sparse::open(entry, sparse, context),
         Layout::Opaque(reason) => Err(Error::unsupported(reason.clone())),
     }
 }
@@ -35,5 +39,7 @@ pub(crate) fn open_blob(blob: &Blob, context: &Context) -> Result<Arc<dyn Source
         Encoding::Raw => Arc::new(stored),
         Encoding::Inline(bytes) => bytes.clone(),
         Encoding::Deflate { crc32, .. } => deflate::open(blob, *crc32, context)?,
+        #[cfg(feature = "zt")]
+        Encoding::SeekableZstd { .. } => zstd::open(blob, context)?,
     })
 }

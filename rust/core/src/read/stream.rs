@@ -7,14 +7,13 @@
 //! that view one blob.
 
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::Context;
-use super::cache::{Cache, Key, Owner};
+use super::cache::{Cache, Key};
 use crate::catalog::Blob;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -52,8 +51,6 @@ pub(super) fn open<R: Read + Send + 'static>(
     context: &Context,
     decoder: impl Fn(Stored) -> R + Send + Sync + 'static,
 ) -> Result<Arc<dyn Source>> {
-    static KEYS: LazyLock<(Owner, RandomState)> = LazyLock::new(|| (Owner::unique(), RandomState::new()));
-
     let file = &context.sources[blob.file as usize];
     Ok(Arc::new(Stream {
         codec,
@@ -61,7 +58,7 @@ pub(super) fn open<R: Read + Send + 'static>(
         length: blob.decoded_length(),
         decoder: Box::new(move |stored| Box::new(decoder(stored))),
         cache: Arc::clone(&context.cache),
-        key: (KEYS.0, KEYS.1.hash_one((Arc::as_ptr(file).cast::<()>(), blob))),
+        key: context.key_for(blob, "stream"),
     }))
 }
 
