@@ -1,6 +1,7 @@
 //! Maps and reads any tensor of any checkpoint, by name, at any size.
 
 mod catalog;
+mod digest;
 mod dtype;
 mod error;
 mod formats;

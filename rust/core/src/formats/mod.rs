@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "zt")]
+pub(crate) mod zt;
+
 use std::sync::Arc;
 
 use crate::catalog::Catalog;
@@ -20,4 +23,7 @@ pub(crate) struct Format {
 }
 
 /// Every format, in the order in which they are tried: those with a magic number first.
-pub(crate) static FORMATS: &[&Format] = &[];
+pub(crate) static FORMATS: &[&Format] = &[
+    #[cfg(feature = "zt")]
+    &zt::FORMAT,
+];
