@@ -4,11 +4,15 @@
 
 mod swap;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use self::table::{Row, TABLE};
 pub(crate) use crate::kernels::Decoder;
+use crate::kernels::vector::Backend;
 
 /// How a tensor's elements are stored: alone, or in blocks that share bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,7 +63,15 @@ impl DType {
 
     /// The fastest decoder to f32 on this CPU, if the dtype has real values.
     pub(crate) fn float_decoder(self) -> Option<Decoder<f32>> {
-        self.row().floats
+        static FASTEST: LazyLock<Vec<Option<Decoder<f32>>>> = LazyLock::new(|| {
+            let backend = Backend::available().next();
+            log::debug!("decoding with {} kernels", backend.map_or("scalar", |backend| backend.name));
+            TABLE
+                .iter()
+                .map(|row| backend.and_then(|backend| backend.decoder(row.name)).or(row.floats))
+                .collect()
+        });
+        FASTEST[usize::from(self.0)]
     }
 
     /// The decoder to i64, for integers and BOOL. U64 keeps its bits.

@@ -1,9 +1,9 @@
 //! One row for each dtype.
 
 use super::DType;
-use super::swap::{Swapper, nothing, words};
+use super::swap::{self, Swapper, halves, nothing, words};
 use crate::kernels::Decoder;
-use crate::kernels::scalar::{each_block, plain};
+use crate::kernels::scalar::{each_block, k_quants, lattice, plain, quants};
 
 pub(super) struct Row {
     pub name: &'static str,
@@ -106,58 +106,58 @@ dtypes! {
     F6_E2M3(4, 3);
     /// A 6-bit float with 2 mantissa bits. Its bit order is unspecified, so it reads only as bytes.
     F6_E3M2(4, 3);
-    /// ggml's Q4_0.
-    Q4_0(32, 18);
-    /// ggml's Q4_1.
-    Q4_1(32, 20);
-    /// ggml's Q5_0.
-    Q5_0(32, 22);
-    /// ggml's Q5_1.
-    Q5_1(32, 24);
-    /// ggml's Q8_0.
-    Q8_0(32, 34);
-    /// ggml's Q8_1.
-    Q8_1(32, 36);
-    /// ggml's Q2_K.
-    Q2_K(256, 84);
-    /// ggml's Q3_K.
-    Q3_K(256, 110);
-    /// ggml's Q4_K.
-    Q4_K(256, 144);
-    /// ggml's Q5_K.
-    Q5_K(256, 176);
-    /// ggml's Q6_K.
-    Q6_K(256, 210);
-    /// ggml's Q8_K.
-    Q8_K(256, 292);
-    /// ggml's IQ2_XXS.
-    IQ2_XXS(256, 66);
-    /// ggml's IQ2_XS.
-    IQ2_XS(256, 74);
-    /// ggml's IQ3_XXS.
-    IQ3_XXS(256, 98);
-    /// ggml's IQ1_S.
-    IQ1_S(256, 50);
-    /// ggml's IQ4_NL.
-    IQ4_NL(32, 18);
-    /// ggml's IQ3_S.
-    IQ3_S(256, 110);
-    /// ggml's IQ2_S.
-    IQ2_S(256, 82);
-    /// ggml's IQ4_XS.
-    IQ4_XS(256, 136);
-    /// ggml's IQ1_M.
-    IQ1_M(256, 56);
-    /// ggml's TQ1_0.
-    TQ1_0(256, 54);
-    /// ggml's TQ2_0.
-    TQ2_0(256, 66);
-    /// ggml's MXFP4.
-    MXFP4(32, 17);
-    /// ggml's NVFP4.
-    NVFP4(64, 36);
-    /// ggml's Q1_0.
-    Q1_0(128, 18);
-    /// ggml's Q2_0.
-    Q2_0(64, 18);
+    /// ggml's 4-bit codes with one scale.
+    Q4_0(32, 18) floats quants::q4_0, swap halves::<18, 0, 1>;
+    /// ggml's 4-bit codes with a scale and an offset.
+    Q4_1(32, 20) floats quants::q4_1, swap halves::<20, 0, 2>;
+    /// ggml's 5-bit codes with one scale.
+    Q5_0(32, 22) floats quants::q5_0, swap swap::q5_0;
+    /// ggml's 5-bit codes with a scale and an offset.
+    Q5_1(32, 24) floats quants::q5_1, swap swap::q5_1;
+    /// ggml's 8-bit codes with one scale.
+    Q8_0(32, 34) floats quants::q8_0, swap halves::<34, 0, 1>;
+    /// ggml's 8-bit codes with a scale and their sum.
+    Q8_1(32, 36) floats quants::q8_1, swap halves::<36, 0, 2>;
+    /// ggml's 2-bit codes with a scale and a minimum for each 16.
+    Q2_K(256, 84) floats k_quants::q2_k, swap halves::<84, 80, 2>;
+    /// ggml's 3-bit codes with a scale for each 16.
+    Q3_K(256, 110) floats k_quants::q3_k, swap halves::<110, 108, 1>;
+    /// ggml's 4-bit codes with a scale and a minimum for each 32.
+    Q4_K(256, 144) floats k_quants::q4_k, swap halves::<144, 0, 2>;
+    /// ggml's 5-bit codes with a scale and a minimum for each 32.
+    Q5_K(256, 176) floats k_quants::q5_k, swap halves::<176, 0, 2>;
+    /// ggml's 6-bit codes with a scale for each 16.
+    Q6_K(256, 210) floats k_quants::q6_k, swap halves::<210, 208, 1>;
+    /// ggml's 8-bit codes with one F32 scale and partial sums.
+    Q8_K(256, 292) floats quants::q8_k, swap swap::q8_k;
+    /// ggml's points of a grid of 256, at 2.06 bits an element.
+    IQ2_XXS(256, 66) floats lattice::iq2_xxs, swap swap::iq2_xxs;
+    /// ggml's points of a grid of 512, at 2.31 bits an element.
+    IQ2_XS(256, 74) floats lattice::iq2_xs, swap halves::<74, 0, 33>;
+    /// ggml's points of a grid of 256, at 3.06 bits an element.
+    IQ3_XXS(256, 98) floats lattice::iq3_xxs, swap swap::iq3_xxs;
+    /// ggml's points of a grid of 2,048, at 1.56 bits an element.
+    IQ1_S(256, 50) floats lattice::iq1_s, swap swap::iq1_s;
+    /// ggml's 4-bit codes for uneven levels, with one scale.
+    IQ4_NL(32, 18) floats quants::iq4_nl, swap halves::<18, 0, 1>;
+    /// ggml's points of a grid of 512, at 3.44 bits an element.
+    IQ3_S(256, 110) floats lattice::iq3_s, swap halves::<110, 0, 1>;
+    /// ggml's points of a grid of 1,024, at 2.56 bits an element.
+    IQ2_S(256, 82) floats lattice::iq2_s, swap halves::<82, 0, 1>;
+    /// ggml's 4-bit codes for uneven levels, with a scale for each 32.
+    IQ4_XS(256, 136) floats k_quants::iq4_xs, swap halves::<136, 0, 2>;
+    /// ggml's points of a grid of 2,048, at 1.75 bits an element.
+    IQ1_M(256, 56) floats lattice::iq1_m, swap halves::<56, 48, 4>;
+    /// ggml's ternary codes, five to a byte.
+    TQ1_0(256, 54) floats quants::tq1_0, swap halves::<54, 52, 1>;
+    /// ggml's ternary codes, four to a byte.
+    TQ2_0(256, 66) floats quants::tq2_0, swap halves::<66, 64, 1>;
+    /// ggml's E2M1 floats with one E8M0 scale.
+    MXFP4(32, 17) floats quants::mxfp4, swap nothing;
+    /// ggml's E2M1 floats with an E4M3 scale for each 16.
+    NVFP4(64, 36) floats quants::nvfp4, swap nothing;
+    /// ggml's signs with one scale.
+    Q1_0(128, 18) floats quants::q1_0, swap halves::<18, 0, 1>;
+    /// ggml's 2-bit codes with one scale.
+    Q2_0(64, 18) floats quants::q2_0, swap halves::<18, 0, 1>;
 }

@@ -1,0 +1,127 @@
+//! What a back end supplies. A value of the implementing type is a token: proof that the CPU has the instructions.
+
+#![forbid(unsafe_code)]
+
+use crate::kernels::scalar::{bytes_at, u16_at};
+
+/// Operations on 16 bytes, each on its own.
+pub(super) trait Bytes16: Copy {
+    type Bytes: Copy;
+
+    fn load(self, bytes: &[u8; 16]) -> Self::Bytes;
+    /// Two little-endian words.
+    fn join(self, first: u64, second: u64) -> Self::Bytes;
+    fn byte(self, value: u8) -> Self::Bytes;
+    fn and(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn xor(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn wrapping_add(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn wrapping_sub(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    /// The unsigned minimum.
+    fn min(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    /// 0xFF where they are equal, else 0.
+    fn equal(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn shift_left(self, a: Self::Bytes, bits: usize) -> Self::Bytes;
+    fn shift_right(self, a: Self::Bytes, bits: usize) -> Self::Bytes;
+    /// `table[index]`, for indices below 16.
+    fn lookup(self, table: Self::Bytes, indices: Self::Bytes) -> Self::Bytes;
+    /// `a[0], b[0], a[1], b[1]`, and so on.
+    fn interleave(self, a: Self::Bytes, b: Self::Bytes) -> [Self::Bytes; 2];
+
+    #[inline(always)]
+    fn load_at(self, block: &[u8], offset: usize) -> Self::Bytes {
+        self.load(bytes_at(block, offset))
+    }
+
+    #[inline(always)]
+    fn mask(self, a: Self::Bytes, mask: u8) -> Self::Bytes {
+        self.and(a, self.byte(mask))
+    }
+
+    #[inline(always)]
+    fn minus(self, a: Self::Bytes, value: u8) -> Self::Bytes {
+        self.wrapping_sub(a, self.byte(value))
+    }
+
+    /// 0xFF where a byte is `value`, else 0.
+    #[inline(always)]
+    fn is(self, a: Self::Bytes, value: u8) -> Self::Bytes {
+        self.equal(a, self.byte(value))
+    }
+
+    /// Field number `index` of bytes that are cut into fields of `width` bits, low bits first.
+    #[inline(always)]
+    fn field(self, a: Self::Bytes, width: usize, index: usize) -> Self::Bytes {
+        self.field_at(a, width, index, 0)
+    }
+
+    /// The same field, moved so that it starts at bit `place`.
+    #[inline(always)]
+    fn field_at(self, a: Self::Bytes, width: usize, index: usize, place: usize) -> Self::Bytes {
+        let from = width * index;
+        let moved =
+            if from < place { self.shift_left(a, place - from) } else { self.shift_right(a, from - place) };
+        self.mask(moved, ((1 << width) - 1) << place)
+    }
+
+    /// 0xFF for each set bit, the lowest first, else 0.
+    #[inline(always)]
+    fn spread(self, bits: u16) -> Self::Bytes {
+        let copies = self.lookup(self.join(bits.into(), 0), self.join(0, 0x0101_0101_0101_0101));
+        let places = self.join(0x8040_2010_0804_0201, 0x8040_2010_0804_0201);
+        self.equal(self.and(copies, places), places)
+    }
+}
+
+/// Operations on 16 floats, and the conversions to them. None is fused, so each rounds as the scalar code does.
+pub(super) trait Lanes: Bytes16 {
+    type Floats: Copy;
+
+    fn half(self, bits: u16) -> f32;
+    fn splat(self, value: f32) -> Self::Floats;
+    fn widen_i8(self, bytes: Self::Bytes) -> Self::Floats;
+    fn widen_u8(self, bytes: Self::Bytes) -> Self::Floats;
+    fn widen_f16(self, bytes: [Self::Bytes; 2]) -> Self::Floats;
+    fn widen_bf16(self, bytes: [Self::Bytes; 2]) -> Self::Floats;
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn sub(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn store(self, values: Self::Floats, out: &mut [f32; 16]);
+
+    #[inline(always)]
+    fn half_at(self, block: &[u8], offset: usize) -> f32 {
+        self.half(u16_at(block, offset))
+    }
+
+    /// `scale × code` for signed codes.
+    #[inline(always)]
+    fn scaled(self, scale: f32, codes: Self::Bytes) -> Self::Floats {
+        self.mul(self.splat(scale), self.widen_i8(codes))
+    }
+
+    /// The same as an array, for a block's 16 group scales.
+    #[inline(always)]
+    fn scales(self, scale: f32, codes: Self::Bytes) -> [f32; 16] {
+        let mut scales = [0.0; 16];
+        self.store(self.scaled(scale, codes), &mut scales);
+        scales
+    }
+
+    /// Stores the elements from `16 × group`.
+    #[inline(always)]
+    fn put(self, out: &mut [f32], group: usize, values: Self::Floats) {
+        self.store(values, &mut out.as_chunks_mut().0[group]);
+    }
+}
+
+/// Repeats a block for each listed value, so that the shifts and offsets in it become constants.
+macro_rules! unrolled {
+    ($name:ident in [$($value:literal),*] $body:block) => {
+        $({
+            let $name: usize = $value;
+            $body
+        })*
+    };
+}
+
+pub(super) use unrolled;

@@ -1,0 +1,127 @@
+//! Vector decoders, which give the same bits as the scalar ones.
+//!
+//! Each kernel is written once, in safe code, over 16 lanes. A back end supplies the instructions, and hands out
+//! its kernels only on a CPU that can run them.
+
+// Other architectures have no back end to use the kernels.
+#![cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
+
+mod k_quants;
+mod lanes;
+mod lattice;
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+mod neon;
+mod plain;
+mod quants;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use super::Decoder;
+
+/// The kernels for one instruction set.
+#[derive(Clone, Copy)]
+pub(crate) struct Backend {
+    pub name: &'static str,
+    kernels: &'static [(&'static str, Decoder<f32>)],
+}
+
+impl Backend {
+    /// The back ends that this CPU can run, the fastest first.
+    pub(crate) fn available() -> impl Iterator<Item = Self> {
+        let detectors: &[fn() -> Option<Self>] = &[
+            #[cfg(target_arch = "x86_64")]
+            x86::avx512::detect,
+            #[cfg(target_arch = "x86_64")]
+            x86::avx2::detect,
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            neon::detect,
+        ];
+        detectors.iter().filter_map(|detect| detect())
+    }
+
+    /// The kernel for the dtype of this name, if there is one.
+    pub(crate) fn decoder(self, dtype: &str) -> Option<Decoder<f32>> {
+        self.kernels.iter().find(|(name, _)| *name == dtype).map(|&(_, decoder)| decoder)
+    }
+}
+
+/// Defines `detect`, which gives every kernel compiled for `$token`, if `$detected!` finds all the features.
+macro_rules! backend {
+    ($name:literal, $token:expr, $detected:ident($($feature:tt),+)) => {
+        pub(in crate::kernels::vector) fn detect() -> Option<$crate::kernels::vector::Backend> {
+            use $crate::kernels::vector::{Backend, k_quants, kernels, lattice, plain, quants};
+            let kernels: &[(&str, $crate::kernels::Decoder<f32>)] = kernels! {
+                $token, [$($feature),+];
+                BOOL plain::boolean, U8 plain::unsigned, I8 plain::signed,
+                F16 plain::float16, BF16 plain::bf16, F32 plain::float32, F4 plain::f4,
+                F8_E4M3 plain::f8_e4m3, F8_E4M3FNUZ plain::f8_e4m3fnuz, F8_E8M0 plain::f8_e8m0,
+                F8_E5M2 plain::f8_e5m2, F8_E5M2FNUZ plain::f8_e5m2fnuz,
+                Q4_0 quants::q4_0, Q4_1 quants::q4_1, Q5_0 quants::q5_0, Q5_1 quants::q5_1,
+                Q8_0 quants::q8_0, Q8_1 quants::q8_1, Q8_K quants::q8_k, Q1_0 quants::q1_0, Q2_0 quants::q2_0,
+                IQ4_NL quants::iq4_nl, MXFP4 quants::mxfp4, NVFP4 quants::nvfp4,
+                TQ1_0 quants::tq1_0, TQ2_0 quants::tq2_0,
+                Q2_K k_quants::q2_k, Q3_K k_quants::q3_k, Q4_K k_quants::q4_k, Q5_K k_quants::q5_k,
+                Q6_K k_quants::q6_k, IQ4_XS k_quants::iq4_xs,
+                IQ1_S lattice::iq1_s, IQ1_M lattice::iq1_m, IQ2_XXS lattice::iq2_xxs, IQ2_XS lattice::iq2_xs,
+                IQ2_S lattice::iq2_s, IQ3_XXS lattice::iq3_xxs, IQ3_S lattice::iq3_s,
+            };
+            ($(std::arch::$detected!($feature))&&+).then_some(Backend { name: $name, kernels })
+        }
+    };
+}
+
+/// Pairs each dtype's name with a decoder that runs its kernel.
+macro_rules! kernels {
+    ($token:expr, $features:tt; $($dtype:ident $kernel:path,)*) => {
+        &[$((stringify!($dtype), kernels!(@decoder $token, $features, $kernel))),*]
+    };
+    (@decoder $token:expr, [$($feature:tt),+], $kernel:path) => {{
+        // The kernel is called by name: behind a closure it could be compiled without these features.
+        $(#[target_feature(enable = $feature)])+
+        fn whole_steps(src: &[u8], dst: &mut [f32]) {
+            for (step, out) in src.as_chunks().0.iter().zip(dst.as_chunks_mut().0) {
+                $kernel($token, step, out);
+            }
+        }
+        |src, dst| {
+            // SAFETY: `detect` hands this decoder out only if the CPU has the features.
+            let run = |src: &[u8], dst: &mut [f32]| unsafe { whole_steps(src, dst) };
+            $crate::kernels::vector::with_tail($token, $kernel, src, dst, run)
+        }
+    }};
+}
+
+/// Implements methods of `Bytes16` or `Lanes` whose bodies are intrinsics.
+macro_rules! instructions {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: only a back end's kernels make its token, and they run only on a CPU that has its
+            // instructions. Every load and store is unaligned, and stays inside the array that it was given.
+            unsafe { $body }
+        }
+    )*};
+}
+
+use {backend, instructions, kernels};
+
+/// Decodes with `whole_steps`, and pads what is left, which only plain dtypes have, to one more step.
+/// `_kernel` is here for the sizes in its type.
+#[inline(always)]
+fn with_tail<V, const BYTES: usize, const ELEMENTS: usize>(
+    _token: V,
+    _kernel: fn(V, &[u8; BYTES], &mut [f32; ELEMENTS]),
+    src: &[u8],
+    dst: &mut [f32],
+    whole_steps: impl Fn(&[u8], &mut [f32]),
+) {
+    debug_assert_eq!(src.len() * ELEMENTS, dst.len() * BYTES);
+    whole_steps(src, dst);
+    let (src, dst) = (src.as_chunks::<BYTES>().1, dst.as_chunks_mut::<ELEMENTS>().1);
+    if !dst.is_empty() {
+        let (mut step, mut out) = ([0; BYTES], [0.0; ELEMENTS]);
+        step[..src.len()].copy_from_slice(src);
+        whole_steps(&step, &mut out);
+        dst.copy_from_slice(&out[..dst.len()]);
+    }
+}

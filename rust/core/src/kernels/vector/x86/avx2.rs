@@ -1,0 +1,45 @@
+//! 16 floats in two 256-bit registers.
+
+use std::arch::x86_64::*;
+
+use crate::kernels::vector::lanes::Lanes;
+use crate::kernels::vector::{backend, instructions};
+
+#[derive(Clone, Copy)]
+struct Avx2;
+
+backend!("AVX2", Avx2, is_x86_feature_detected("avx2", "f16c", "popcnt"));
+
+impl super::Ssse3 for Avx2 {}
+
+type Floats = [__m256; 2];
+
+impl Lanes for Avx2 {
+    type Floats = Floats;
+
+    instructions! {
+        fn half(bits: u16) -> f32 { _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(bits as i16))) }
+        fn splat(value: f32) -> Floats { [_mm256_set1_ps(value); 2] }
+        fn widen_i8(bytes: __m128i) -> Floats {
+            let (low, high) = (_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128::<8>(bytes)));
+            [_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(high)]
+        }
+        fn widen_u8(bytes: __m128i) -> Floats {
+            let (low, high) = (_mm256_cvtepu8_epi32(bytes), _mm256_cvtepu8_epi32(_mm_srli_si128::<8>(bytes)));
+            [_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(high)]
+        }
+        fn widen_f16(bytes: [__m128i; 2]) -> Floats { [_mm256_cvtph_ps(bytes[0]), _mm256_cvtph_ps(bytes[1])] }
+        fn widen_bf16(bytes: [__m128i; 2]) -> Floats {
+            let low = _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(bytes[0]));
+            let high = _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(bytes[1]));
+            [_mm256_castsi256_ps(low), _mm256_castsi256_ps(high)]
+        }
+        fn add(a: Floats, b: Floats) -> Floats { [_mm256_add_ps(a[0], b[0]), _mm256_add_ps(a[1], b[1])] }
+        fn sub(a: Floats, b: Floats) -> Floats { [_mm256_sub_ps(a[0], b[0]), _mm256_sub_ps(a[1], b[1])] }
+        fn mul(a: Floats, b: Floats) -> Floats { [_mm256_mul_ps(a[0], b[0]), _mm256_mul_ps(a[1], b[1])] }
+        fn store(values: Floats, out: &mut [f32; 16]) {
+            _mm256_storeu_ps(out.as_mut_ptr(), values[0]);
+            _mm256_storeu_ps(out[8..].as_mut_ptr(), values[1]);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! 16 floats in one 512-bit register.
+
+use std::arch::x86_64::*;
+
+use crate::kernels::vector::lanes::Lanes;
+use crate::kernels::vector::{backend, instructions};
+
+#[derive(Clone, Copy)]
+struct Avx512;
+
+backend!("AVX-512", Avx512, is_x86_feature_detected("avx512f", "avx512bw", "avx512vl", "f16c", "popcnt"));
+
+impl super::Ssse3 for Avx512 {}
+
+impl Lanes for Avx512 {
+    type Floats = __m512;
+
+    instructions! {
+        fn half(bits: u16) -> f32 { _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(bits as i16))) }
+        fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
+        fn widen_i8(bytes: __m128i) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes)) }
+        fn widen_u8(bytes: __m128i) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(bytes)) }
+        fn widen_f16(bytes: [__m128i; 2]) -> __m512 { _mm512_cvtph_ps(_mm256_set_m128i(bytes[1], bytes[0])) }
+        fn widen_bf16(bytes: [__m128i; 2]) -> __m512 {
+            let words = _mm512_cvtepu16_epi32(_mm256_set_m128i(bytes[1], bytes[0]));
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(words))
+        }
+        fn add(a: __m512, b: __m512) -> __m512 { _mm512_add_ps(a, b) }
+        fn sub(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
+        fn mul(a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
+        fn store(values: __m512, out: &mut [f32; 16]) { _mm512_storeu_ps(out.as_mut_ptr(), values) }
+    }
+}
