@@ -33,9 +33,6 @@ pub(crate) const NPY_HEADER_BYTES: u64 = 1 << 20;
 /// Bytes in one pickle.
 pub(crate) const PICKLE_BYTES: u64 = 256 << 20;
 
-/// Values that one pickle may build and refer to, and the steps in a walk over them.
-pub(crate) const PICKLE_VALUES: usize = 16_000_000;
-
 /// Bytes of names, text and array data that one pickle may expand to.
 pub(crate) const PICKLE_EXPANDED_BYTES: usize = 512 << 20;
 

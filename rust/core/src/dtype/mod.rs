@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "numpy", feature = "pytorch"))]
+mod numpy;
 mod swap;
 mod table;
 #[cfg(test)]

@@ -2,6 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "numpy")]
+mod numpy;
+#[cfg(feature = "pytorch")]
+mod pytorch;
+#[cfg(any(feature = "numpy", feature = "pytorch"))]
+mod zip;
 #[cfg(feature = "zt")]
 pub(crate) mod zt;
 
@@ -26,4 +32,8 @@ pub(crate) struct Format {
 pub(crate) static FORMATS: &[&Format] = &[
     #[cfg(feature = "zt")]
     &zt::FORMAT,
+    #[cfg(feature = "numpy")]
+    &numpy::FORMAT,
+    #[cfg(feature = "pytorch")]
+    &pytorch::FORMAT,
 ];

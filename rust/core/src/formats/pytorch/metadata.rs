@@ -1,0 +1,186 @@
+//! Turns the values beside a checkpoint's tensors into metadata.
+//!
+//! No value here may stop a file from opening, so one that is too deep or too large becomes [`OMITTED`].
+
+use hashbrown::HashSet;
+
+use super::children::{Children, is_container, unwrapped};
+use super::pickle::{Budget, Item, Node, Object, Pickle, signed};
+use crate::catalog::{Array, Metadata, Value};
+use crate::dtype::DType;
+use crate::limits;
+
+/// Stands for a value that contains itself, is nested too deeply, or would pass a limit.
+const OMITTED: &str = "<omitted>";
+
+pub(super) struct Converter<'a> {
+    pickle: &'a Pickle,
+    ancestors: Vec<u32>,
+    /// Objects refer to each other freely, so each is spelled out only once.
+    seen_objects: HashSet<u32>,
+    values: usize,
+    budget: Budget,
+}
+
+impl<'a> Converter<'a> {
+    pub(super) fn new(pickle: &'a Pickle) -> Self {
+        Self {
+            pickle,
+            ancestors: Vec::new(),
+            seen_objects: HashSet::new(),
+            values: 0,
+            budget: Budget::default(),
+        }
+    }
+
+    /// One metadata entry, or none once the keys alone have passed the limit.
+    pub(super) fn pair(&mut self, key: &str, item: Item) -> Option<(String, Value)> {
+        if self.values >= limits::METADATA_VALUES {
+            return None;
+        }
+        self.seen_objects = HashSet::new();
+        Some((key.to_owned(), self.value(item)))
+    }
+
+    fn value(&mut self, item: Item) -> Value {
+        self.values += 1;
+        let item = unwrapped(self.pickle, item);
+        let converted = match item {
+            Item::None => Some(Value::Null),
+            Item::Bool(value) => Some(Value::Bool(value)),
+            Item::Int(value) => Some(Value::Integer(value.into())),
+            Item::Float(value) => Some(Value::Float(value)),
+            // Two levels are left for the map that holds the metadata and for an array's rows.
+            Item::Node(id) if self.ancestors.len() + 2 >= limits::NESTING || self.ancestors.contains(&id) => {
+                None
+            }
+            Item::Node(id) => {
+                self.ancestors.push(id);
+                let converted = self.node(item);
+                self.ancestors.pop();
+                converted
+            }
+        };
+        converted.unwrap_or_else(|| Value::String(OMITTED.into()))
+    }
+
+    fn node(&mut self, item: Item) -> Option<Value> {
+        Some(match self.pickle.node(item)? {
+            Node::Text(text) | Node::Global(text) => self.text(text)?,
+            Node::Long(bytes) if bytes.len() <= 16 => Value::Integer(signed(bytes)?),
+            Node::Bytes(bytes) | Node::Long(bytes) => Value::Bytes(self.copy(bytes)?),
+            Node::Tuple(items) | Node::List(items) => self.list(items)?,
+            Node::Dict(_) => Value::Map(self.map(item, usize::MAX)?),
+            Node::Object(object) => self.object(item, object)?,
+            Node::Persistent(_) => return None,
+        })
+    }
+
+    fn object(&mut self, item: Item, object: &Object) -> Option<Value> {
+        if let Some(value) = self.numpy(item, object) {
+            return Some(value);
+        }
+        if is_container(self.pickle, object) {
+            if !object.items.is_empty() {
+                return self.list(&object.items);
+            }
+            if !object.pairs.is_empty() || self.pickle.global(object.callable)?.ends_with("ict") {
+                return self.map(item, object.pairs.len()).map(Value::Map);
+            }
+        }
+        let mut map = Metadata::new();
+        if self.seen_objects.insert(item.id()?) {
+            map = self.map(item, usize::MAX)?;
+        }
+        if let Some(class) = self.pickle.global(object.callable) {
+            map.insert("__class__".into(), self.text(class)?);
+        }
+        Some(Value::Map(map))
+    }
+
+    fn list(&mut self, items: &[Item]) -> Option<Value> {
+        self.reserve(items.len())?;
+        Some(Value::Array(items.iter().map(|&item| self.reserved(item)).collect::<Vec<_>>().into()))
+    }
+
+    /// The first `count` children.
+    fn map(&mut self, item: Item, count: usize) -> Option<Metadata> {
+        let mut children = Children::of(self.pickle, item, &mut self.budget).ok()?;
+        children.truncate(count);
+        self.reserve(children.len())?;
+        Some(children.into_iter().map(|(key, item)| (key.into_owned(), self.reserved(item))).collect())
+    }
+
+    /// Counts the values of a container before any is made.
+    fn reserve(&mut self, count: usize) -> Option<()> {
+        self.values = self.values.checked_add(count).filter(|&values| values <= limits::METADATA_VALUES)?;
+        Some(())
+    }
+
+    fn reserved(&mut self, item: Item) -> Value {
+        self.values -= 1;
+        self.value(item)
+    }
+
+    fn text(&mut self, text: &str) -> Option<Value> {
+        self.budget.charge(text.len()).ok()?;
+        Some(Value::String(text.to_owned()))
+    }
+
+    fn copy(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        self.budget.charge(bytes.len()).ok()?;
+        Some(bytes.to_vec())
+    }
+
+    /// A NumPy scalar or array of real numbers.
+    fn numpy(&mut self, item: Item, object: &Object) -> Option<Value> {
+        let pickle = self.pickle;
+        let (dtype, data, shape, is_fortran) = match pickle.call(item)? {
+            ("numpy._core.multiarray.scalar", &[dtype, data]) => (dtype, data, &[][..], false),
+            ("numpy._core.numeric._frombuffer", &[data, dtype, shape, order]) => {
+                (dtype, data, pickle.sequence(shape)?, pickle.text(order)? == "F")
+            }
+            ("numpy._core.multiarray._reconstruct", _) => match *pickle.sequence(object.state)? {
+                [_, shape, dtype, Item::Bool(is_fortran), data] => {
+                    (dtype, data, pickle.sequence(shape)?, is_fortran)
+                }
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let numbers = self.numbers(dtype, data)?;
+        match shape {
+            [] => numbers.get(0),
+            [_] => Some(Value::Array(numbers)),
+            _ => Some(Value::Map(Metadata::from([
+                ("__class__".into(), Value::String("numpy.ndarray".into())),
+                ("shape".into(), self.list(shape)?),
+                ("fortran_order".into(), Value::Bool(is_fortran)),
+                ("values".into(), Value::Array(numbers)),
+            ]))),
+        }
+    }
+
+    fn numbers(&mut self, dtype: Item, data: Item) -> Option<Array> {
+        let pickle = self.pickle;
+        let ("numpy.dtype", &[code, ..]) = pickle.call(dtype)? else { return None };
+        let is_big_endian = pickle.text(*pickle.sequence(pickle.object(dtype)?.state)?.get(1)?)? == ">";
+        let dtype =
+            DType::from_numpy_code(pickle.text(code)?).filter(|dtype| dtype.float_decoder().is_some())?;
+        let mut bytes = match pickle.node(data)? {
+            Node::Bytes(bytes) => self.copy(bytes)?,
+            // Python 2 did not tell bytes from text.
+            Node::Text(text) => self.copy(text.as_bytes())?,
+            _ => return None,
+        };
+        if is_big_endian {
+            dtype.byte_swapper()?(&mut bytes);
+        }
+        if dtype != DType::F16 {
+            return Some(Array::of_numbers(dtype, bytes));
+        }
+        self.budget.charge(bytes.len()).ok()?;
+        let widen = |&bits| half::f16::from_le_bytes(bits).to_f32().to_le_bytes();
+        Some(Array::of_numbers(DType::F32, bytes.as_chunks().0.iter().flat_map(widen).collect()))
+    }
+}
