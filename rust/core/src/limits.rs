@@ -66,3 +66,9 @@ pub(crate) const ZSTD_FRAME_BYTES: u64 = 16 << 20;
 /// Frames in one seekable zstd stream.
 #[cfg(feature = "zt")]
 pub(crate) const ZSTD_FRAMES: u64 = 1 << 22;
+
+/// Bytes in a GGUF header, with its metadata.
+pub(crate) const GGUF_HEADER_BYTES: u64 = 256 << 20;
+
+/// Bytes in a GGUF tensor name or metadata key, as the specification fixes it for keys.
+pub(crate) const GGUF_NAME_BYTES: u64 = 65_535;

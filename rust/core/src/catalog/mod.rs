@@ -127,6 +127,9 @@ pub(crate) struct Split {
     pub count: usize,
     /// Tensors in all parts together.
     pub tensor_count: Option<u64>,
+    /// The alignments of the set under which this part was read rightly, each a power of two, added up.
+    /// The parts must have one in common.
+    pub alignments: u64,
 }
 
 /// A digest that the decoded bytes of a blob must have.

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod gguf;
 #[cfg(feature = "numpy")]
 mod numpy;
 #[cfg(feature = "pytorch")]
@@ -30,6 +31,7 @@ pub(crate) struct Format {
 
 /// Every format, in the order in which they are tried: those with a magic number first.
 pub(crate) static FORMATS: &[&Format] = &[
+    &gguf::FORMAT,
     #[cfg(feature = "zt")]
     &zt::FORMAT,
     #[cfg(feature = "numpy")]
