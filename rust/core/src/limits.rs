@@ -72,3 +72,7 @@ pub(crate) const GGUF_HEADER_BYTES: u64 = 256 << 20;
 
 /// Bytes in a GGUF tensor name or metadata key, as the specification fixes it for keys.
 pub(crate) const GGUF_NAME_BYTES: u64 = 65_535;
+
+/// Bytes of names and metadata that are kept from one ONNX model.
+#[cfg(feature = "onnx")]
+pub(crate) const ONNX_TEXT_BYTES: u64 = 256 << 20;

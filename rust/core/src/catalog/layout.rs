@@ -79,11 +79,26 @@ pub(crate) enum Encoding {
         decoded_length: u64,
         crc32: Option<u32>,
     },
+    /// A stretch of a protobuf message, in which one field holds numbers.
+    #[cfg(feature = "onnx")]
+    Protobuf(Repeated),
     /// Independent zstd frames and a table of their sizes.
     #[cfg(feature = "zt")]
     SeekableZstd {
         decoded_length: u64,
     },
+}
+
+/// The numbers of a repeated protobuf field, packed or not.
+#[cfg(feature = "onnx")]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Repeated {
+    pub field: u8,
+    pub count: u64,
+    /// How many low bits of each number are kept: 64, 32, 16, or at most 8.
+    pub bits: u8,
+    /// Whether each is stored in just those bits, as floats are, rather than as a varint.
+    pub is_fixed: bool,
 }
 
 impl Blob {
@@ -100,6 +115,8 @@ impl Blob {
             Encoding::Raw => self.length,
             Encoding::Inline(bytes) => bytes.len() as u64,
             Encoding::Deflate { decoded_length, .. } => *decoded_length,
+            #[cfg(feature = "onnx")]
+            Encoding::Protobuf(numbers) => numbers.count.saturating_mul(numbers.bits.into()).div_ceil(8),
             #[cfg(feature = "zt")]
             Encoding::SeekableZstd { decoded_length } => *decoded_length,
         }

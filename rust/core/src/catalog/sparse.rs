@@ -23,6 +23,12 @@ pub(crate) enum Scheme {
     Columns { pointers: Indices, rows: Indices },
     /// COO: one list for each dimension.
     Coordinates(Vec<Indices>),
+    /// COO: one list, with all the coordinates of a value together.
+    #[cfg_attr(not(feature = "onnx"), expect(dead_code))]
+    Tuples(Indices),
+    /// The row-major element offset of each value.
+    #[cfg_attr(not(feature = "onnx"), expect(dead_code))]
+    Cells(Indices),
 }
 
 /// What it means when two values name one cell.
@@ -52,6 +58,7 @@ impl Sparse {
                 visit(&indices.blob);
             }
             Scheme::Coordinates(lists) => lists.iter().for_each(|list| visit(&list.blob)),
+            Scheme::Tuples(list) | Scheme::Cells(list) => visit(&list.blob),
         }
     }
 
@@ -71,6 +78,10 @@ impl Sparse {
             (Scheme::Coordinates(lists), _) if lists.len() == shape.len() => {
                 lists.iter().try_for_each(|list| list.validate("coordinates", self.count))
             }
+            (Scheme::Tuples(list), [_, ..]) => {
+                list.validate("coordinates", self.count.saturating_mul(shape.len() as u64))
+            }
+            (Scheme::Cells(list), _) => list.validate("indices", self.count),
             _ => Err(Error::malformed(format!("its sparse indices do not fit the shape {shape:?}"))),
         }
     }

@@ -5,6 +5,8 @@
 mod gguf;
 #[cfg(feature = "numpy")]
 mod numpy;
+#[cfg(feature = "onnx")]
+mod onnx;
 #[cfg(feature = "pytorch")]
 mod pytorch;
 #[cfg(any(feature = "numpy", feature = "pytorch"))]
@@ -38,4 +40,6 @@ pub(crate) static FORMATS: &[&Format] = &[
     &numpy::FORMAT,
     #[cfg(feature = "pytorch")]
     &pytorch::FORMAT,
+    #[cfg(feature = "onnx")]
+    &onnx::FORMAT,
 ];

@@ -4,6 +4,8 @@
 
 mod cache;
 mod deflate;
+#[cfg(feature = "onnx")]
+mod protobuf;
 mod sparse;
 mod stream;
 #[cfg(feature = "zt")]
@@ -39,6 +41,8 @@ pub(crate) fn open_blob(blob: &Blob, context: &Context) -> Result<Arc<dyn Source
         Encoding::Raw => Arc::new(stored),
         Encoding::Inline(bytes) => bytes.clone(),
         Encoding::Deflate { crc32, .. } => deflate::open(blob, *crc32, context)?,
+        #[cfg(feature = "onnx")]
+        Encoding::Protobuf(repeated) => protobuf::open(blob, *repeated, context)?,
         #[cfg(feature = "zt")]
         Encoding::SeekableZstd { .. } => zstd::open(blob, context)?,
     })

@@ -12,6 +12,9 @@ use crate::source::Source;
 /// Pointers that are read at once.
 const POINTER_BATCH: u64 = 1024;
 
+/// Tuples that are read at once.
+const TUPLE_BATCH: usize = 8192;
+
 pub(super) struct Stored {
     pub dtype: DType,
     pub count: u64,
@@ -22,6 +25,8 @@ pub(super) struct Stored {
     pointers: Option<(usize, List)>,
     /// Every other axis.
     indices: Vec<(usize, List)>,
+    /// Instead of both, one list with a tuple for each value, and the sizes that a tuple counts in.
+    tuples: Option<(Shape, List)>,
 }
 
 struct List {
@@ -54,10 +59,16 @@ impl Stored {
             Scheme::Coordinates(lists) => {
                 (None, lists.iter().enumerate().map(|(axis, each)| list(axis, each)).collect::<Result<_>>()?)
             }
+            Scheme::Tuples(_) | Scheme::Cells(_) => (None, Vec::new()),
+        };
+        let tuples = match &sparse.scheme {
+            Scheme::Tuples(all) => Some((entry.shape.clone(), list(0, all)?.1)),
+            Scheme::Cells(all) => Some((Shape::from_elem(entry.shape.iter().product(), 1), list(0, all)?.1)),
+            _ => None,
         };
         let (values, shape) = (open_blob(&sparse.values, context)?, entry.shape.clone());
         let Sparse { count, repeats, .. } = *sparse;
-        Ok(Self { dtype: entry.dtype, count, repeats, shape, values, pointers, indices })
+        Ok(Self { dtype: entry.dtype, count, repeats, shape, values, pointers, indices, tuples })
     }
 
     /// The bytes of one value as [`values`](Self::values) gives it.
@@ -86,13 +97,18 @@ impl Stored {
         for (axis, list) in &self.indices {
             let (size, step) = (self.shape[*axis], self.step(*axis));
             for (cell, index) in cells.iter_mut().zip(list.read(range.clone())?) {
-                if index >= size {
-                    return Err(Error::malformed(format!(
-                        "the sparse index {} lies outside dimension {axis}, of size {size}",
-                        index as i64
-                    )));
+                *cell += inside(index, *axis, size)? * step;
+            }
+        }
+        if let Some((sizes, list)) = &self.tuples {
+            let rank = sizes.len() as u64;
+            for (cells, start) in cells.chunks_mut(TUPLE_BATCH).zip(range.clone().step_by(TUPLE_BATCH)) {
+                let tuples = list.read(start * rank..(start + cells.len() as u64) * rank)?;
+                for (cell, tuple) in cells.iter_mut().zip(tuples.chunks(sizes.len())) {
+                    for (axis, (&index, &size)) in tuple.iter().zip(sizes).enumerate() {
+                        *cell = *cell * size + inside(index, axis, size)?;
+                    }
                 }
-                *cell += index * step;
             }
         }
         let Some((axis, pointers)) = &self.pointers else { return Ok(cells) };
@@ -160,4 +176,14 @@ impl Stored {
     fn coordinate(&self, cell: u64, axis: usize) -> u64 {
         cell / self.step(axis) % self.shape[axis]
     }
+}
+
+fn inside(index: u64, axis: usize, size: u64) -> Result<u64> {
+    if index >= size {
+        let index = index as i64;
+        return Err(Error::malformed(format!(
+            "the sparse index {index} lies outside dimension {axis}, of size {size}"
+        )));
+    }
+    Ok(index)
 }
