@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, unrolled};
+use super::lanes::{Lanes, of_nibbles, unrolled};
 use super::quants::levels;
 use crate::kernels::scalar::k_quants::{iq4_xs_scale, scales_and_minimums};
 use crate::kernels::scalar::quants::IQ4_LEVELS;
@@ -45,11 +45,14 @@ fn with_minimums<V: Lanes, const FIFTH_BITS: bool>(v: V, block: &[u8], out: &mut
     let nibbles = &block[if FIFTH_BITS { 48 } else { 16 }..];
     unrolled!(g in [0, 1, 2, 3, 4, 5, 6, 7] {
         for half in 0..2 {
-            let mut codes = v.field(v.load_at(nibbles, g / 2 * 32 + 16 * half), 4, g % 2);
-            if FIFTH_BITS {
-                codes = v.or(codes, v.field_at(v.load_at(block, 16 + 16 * half), 1, g, 4));
-            }
-            v.put(out, 2 * g + half, v.sub(v.scaled(scales[g], codes), v.splat(minimums[8 + g])));
+            let (packed, minimum) = (v.load_at(nibbles, g / 2 * 32 + 16 * half), v.splat(minimums[8 + g]));
+            let values = if FIFTH_BITS {
+                let fifth = v.field_at(v.load_at(block, 16 + 16 * half), 1, g, 4);
+                v.sub(v.scaled(scales[g], v.or(v.field(packed, 4, g % 2), fifth)), minimum)
+            } else {
+                of_nibbles!(v, packed, g % 2, |codes| v.sub(v.scaled(scales[g], codes), minimum))
+            };
+            v.put(out, 2 * g + half, values);
         }
     });
 }

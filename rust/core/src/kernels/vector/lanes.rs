@@ -28,6 +28,10 @@ pub(super) trait Bytes16: Copy {
     /// `a[0], b[0], a[1], b[1]`, and so on.
     fn interleave(self, a: Self::Bytes, b: Self::Bytes) -> [Self::Bytes; 2];
 
+    /// Hints that the cache line at any address, valid or not, will soon be written.
+    #[inline(always)]
+    fn prefetch(self, _address: *const f32) {}
+
     #[inline(always)]
     fn load_at(self, block: &[u8], offset: usize) -> Self::Bytes {
         self.load(bytes_at(block, offset))
@@ -99,18 +103,35 @@ pub(super) trait Lanes: Bytes16 {
         self.mul(self.splat(scale), self.widen_i8(codes))
     }
 
+    /// `value` of the low (0) or high (1) nibble of each byte. It must treat every lane alike, so that a back end
+    /// may apply it to the 16 possible nibbles and choose among the results.
+    #[inline(always)]
+    fn of_nibbles(
+        self,
+        packed: Self::Bytes,
+        half: usize,
+        value: impl Fn(Self::Bytes) -> Self::Floats,
+    ) -> Self::Floats {
+        value(self.field(packed, 4, half))
+    }
+
     /// The same as an array, for a block's 16 group scales.
     #[inline(always)]
     fn scales(self, scale: f32, codes: Self::Bytes) -> [f32; 16] {
         let mut scales = [0.0; 16];
         self.store(self.scaled(scale, codes), &mut scales);
-        scales
+        // Kept in memory, where a broadcast is a free part of the load. From a register each one costs a shuffle.
+        std::hint::black_box(scales)
     }
 
     /// Stores the elements from `16 × group`.
     #[inline(always)]
     fn put(self, out: &mut [f32], group: usize, values: Self::Floats) {
-        self.store(values, &mut out.as_chunks_mut().0[group]);
+        /// Stores wait in order for their lines, so fetching those early is 10 to 25% faster beyond the first cache.
+        const ELEMENTS_AHEAD: usize = 512;
+        let out = &mut out.as_chunks_mut().0[group];
+        self.prefetch(out.as_ptr().wrapping_add(ELEMENTS_AHEAD));
+        self.store(values, out);
     }
 }
 
@@ -124,4 +145,16 @@ macro_rules! unrolled {
     };
 }
 
-pub(super) use unrolled;
+/// Calls [`Lanes::of_nibbles`] with a closure that is sure to be inlined, and so compiled with the CPU's features.
+macro_rules! of_nibbles {
+    ($v:ident, $packed:expr, $half:expr, |$codes:ident| $value:expr) => {
+        $v.of_nibbles(
+            $packed,
+            $half,
+            #[inline(always)]
+            |$codes| $value,
+        )
+    };
+}
+
+pub(super) use {of_nibbles, unrolled};

@@ -6,17 +6,17 @@ use super::lanes::Lanes;
 
 #[inline(always)]
 pub(super) fn boolean<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
-    v.store(v.widen_u8(v.min(v.load(src), v.byte(1))), out);
+    v.put(out, 0, v.widen_u8(v.min(v.load(src), v.byte(1))));
 }
 
 #[inline(always)]
 pub(super) fn unsigned<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
-    v.store(v.widen_u8(v.load(src)), out);
+    v.put(out, 0, v.widen_u8(v.load(src)));
 }
 
 #[inline(always)]
 pub(super) fn signed<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
-    v.store(v.widen_i8(v.load(src)), out);
+    v.put(out, 0, v.widen_i8(v.load(src)));
 }
 
 /// A copy, since every back end is little-endian.
@@ -27,12 +27,12 @@ pub(super) fn float32<V: Lanes>(_: V, src: &[u8; 64], out: &mut [f32; 16]) {
 
 #[inline(always)]
 pub(super) fn float16<V: Lanes>(v: V, src: &[u8; 32], out: &mut [f32; 16]) {
-    v.store(v.widen_f16([v.load_at(src, 0), v.load_at(src, 16)]), out);
+    v.put(out, 0, v.widen_f16([v.load_at(src, 0), v.load_at(src, 16)]));
 }
 
 #[inline(always)]
 pub(super) fn bf16<V: Lanes>(v: V, src: &[u8; 32], out: &mut [f32; 16]) {
-    v.store(v.widen_bf16([v.load_at(src, 0), v.load_at(src, 16)]), out);
+    v.put(out, 0, v.widen_bf16([v.load_at(src, 0), v.load_at(src, 16)]));
 }
 
 /// The high byte of the quiet F16 NaN.
@@ -46,7 +46,7 @@ fn halves<V: Lanes>(v: V, low: V::Bytes, high: V::Bytes, signs: V::Bytes) -> V::
 
 #[inline(always)]
 pub(super) fn f8_e5m2<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
-    v.store(v.widen_f16(v.interleave(v.byte(0), v.load(src))), out);
+    v.put(out, 0, v.widen_f16(v.interleave(v.byte(0), v.load(src))));
 }
 
 /// The fields move one bit down into an F16, whose bias is 8 more.
@@ -57,7 +57,7 @@ pub(super) fn f8_e4m3<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
     let nan = v.is(magnitude, 0x7F);
     let low = v.shift_left(v.xor(x, nan), 7);
     let high = v.xor(v.shift_right(magnitude, 1), v.mask(nan, (0x7F >> 1) ^ NAN));
-    v.store(v.mul(halves(v, low, high, x), v.splat(256.0)), out);
+    v.put(out, 0, v.mul(halves(v, low, high, x), v.splat(256.0)));
 }
 
 /// The fields move one bit down into an F16, whose bias is 7 more.
@@ -65,7 +65,7 @@ pub(super) fn f8_e4m3<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
 pub(super) fn f8_e4m3fnuz<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
     let x = v.load(src);
     let high = v.or(v.shift_right(v.mask(x, 0x7F), 1), v.mask(v.is(x, 0x80), NAN));
-    v.store(v.mul(halves(v, v.shift_left(x, 7), high, x), v.splat(128.0)), out);
+    v.put(out, 0, v.mul(halves(v, v.shift_left(x, 7), high, x), v.splat(128.0)));
 }
 
 /// An F16's bias is one less, so the exponent drops by one. Magnitudes below 8 become subnormal, and are halved.
@@ -75,7 +75,7 @@ pub(super) fn f8_e5m2fnuz<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
     let magnitude = v.mask(x, 0x7F);
     let small = v.min(magnitude, v.byte(8));
     let high = v.wrapping_add(v.wrapping_sub(magnitude, small), v.shift_right(small, 1));
-    v.store(halves(v, v.shift_left(small, 7), v.or(high, v.mask(v.is(x, 0x80), NAN)), x), out);
+    v.put(out, 0, halves(v, v.shift_left(small, 7), v.or(high, v.mask(v.is(x, 0x80), NAN)), x));
 }
 
 /// The byte is a BF16's exponent. At both ends the top mantissa bit is set too, giving 2^-127 and NaN.
@@ -83,7 +83,7 @@ pub(super) fn f8_e5m2fnuz<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
 pub(super) fn f8_e8m0<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
     let x = v.load(src);
     let low = v.or(v.shift_left(x, 7), v.mask(v.or(v.is(x, 0), v.is(x, 0xFF)), 0x40));
-    v.store(v.widen_bf16(v.interleave(low, v.shift_right(x, 1))), out);
+    v.put(out, 0, v.widen_bf16(v.interleave(low, v.shift_right(x, 1))));
 }
 
 /// Every E2M1 value fits the high byte of an F16.

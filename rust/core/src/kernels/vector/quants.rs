@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, unrolled};
+use super::lanes::{Lanes, of_nibbles, unrolled};
 use crate::kernels::scalar::quants::{FP4_LEVELS, IQ4_LEVELS, NVFP4_SCALES, mxfp4_scale};
 use crate::kernels::scalar::{bytes_at, u16_at, u32_at};
 
@@ -10,7 +10,7 @@ use crate::kernels::scalar::{bytes_at, u16_at, u32_at};
 pub(super) fn q4_0<V: Lanes>(v: V, block: &[u8; 18], out: &mut [f32; 32]) {
     let (d, packed) = (v.half_at(block, 0), v.load_at(block, 2));
     for g in 0..2 {
-        v.put(out, g, v.scaled(d, v.minus(v.field(packed, 4, g), 8)));
+        v.put(out, g, of_nibbles!(v, packed, g, |codes| v.scaled(d, v.minus(codes, 8))));
     }
 }
 
@@ -18,7 +18,7 @@ pub(super) fn q4_0<V: Lanes>(v: V, block: &[u8; 18], out: &mut [f32; 32]) {
 pub(super) fn q4_1<V: Lanes>(v: V, block: &[u8; 20], out: &mut [f32; 32]) {
     let (d, m, packed) = (v.half_at(block, 0), v.half_at(block, 2), v.load_at(block, 4));
     for g in 0..2 {
-        v.put(out, g, v.add(v.scaled(d, v.field(packed, 4, g)), v.splat(m)));
+        v.put(out, g, of_nibbles!(v, packed, g, |codes| v.add(v.scaled(d, codes), v.splat(m))));
     }
 }
 
@@ -89,7 +89,7 @@ pub(super) fn q2_0<V: Lanes>(v: V, block: &[u8; 18], out: &mut [f32; 64]) {
 pub(super) fn levels<V: Lanes>(v: V, levels: [i8; 16], scale: f32, packed: V::Bytes, out: &mut [f32; 32]) {
     let levels = v.load(&bytemuck::cast(levels));
     for g in 0..2 {
-        v.put(out, g, v.scaled(scale, v.lookup(levels, v.field(packed, 4, g))));
+        v.put(out, g, of_nibbles!(v, packed, g, |codes| v.scaled(scale, v.lookup(levels, codes))));
     }
 }
 

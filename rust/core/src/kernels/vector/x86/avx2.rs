@@ -18,7 +18,7 @@ impl Lanes for Avx2 {
     type Floats = Floats;
 
     instructions! {
-        fn half(bits: u16) -> f32 { _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(bits as i16))) }
+        fn half(bits: u16) -> f32 { super::widen_half(bits) }
         fn splat(value: f32) -> Floats { [_mm256_set1_ps(value); 2] }
         fn widen_i8(bytes: __m128i) -> Floats {
             let (low, high) = (_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128::<8>(bytes)));

@@ -16,7 +16,12 @@ impl Lanes for Avx512 {
     type Floats = __m512;
 
     instructions! {
-        fn half(bits: u16) -> f32 { _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(bits as i16))) }
+        fn of_nibbles(packed: __m128i, half: usize, value: impl Fn(__m128i) -> __m512) -> __m512 {
+            let values = value(_mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+            let bytes = _mm512_cvtepu8_epi32(packed);
+            _mm512_permutexvar_ps(if half == 0 { bytes } else { _mm512_srli_epi32::<4>(bytes) }, values)
+        }
+        fn half(bits: u16) -> f32 { super::widen_half(bits) }
         fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
         fn widen_i8(bytes: __m128i) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes)) }
         fn widen_u8(bytes: __m128i) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(bytes)) }

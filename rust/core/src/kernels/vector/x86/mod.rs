@@ -3,10 +3,30 @@
 pub(super) mod avx2;
 pub(super) mod avx512;
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::instructions;
 use super::lanes::Bytes16;
+
+/// Widens one F16. The intrinsics compile to an insertion into an old register, which makes each block wait for the
+/// one before it and halves the speed of Q8_0.
+#[inline]
+#[target_feature(enable = "avx,f16c")]
+fn widen_half(bits: u16) -> f32 {
+    let value;
+    // SAFETY: this function's features give both instructions, and they touch only these registers.
+    unsafe {
+        asm!(
+            "vmovd {value}, {bits:e}",
+            "vcvtph2ps {value}, {value}",
+            bits = in(reg) u32::from(bits),
+            value = lateout(xmm_reg) value,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    value
+}
 
 /// The token of a back end whose features include SSSE3.
 trait Ssse3: Copy {}
@@ -26,6 +46,7 @@ impl<T: Ssse3> Bytes16 for T {
         fn min(a: __m128i, b: __m128i) -> __m128i { _mm_min_epu8(a, b) }
         fn equal(a: __m128i, b: __m128i) -> __m128i { _mm_cmpeq_epi8(a, b) }
         fn lookup(table: __m128i, indices: __m128i) -> __m128i { _mm_shuffle_epi8(table, indices) }
+        fn prefetch(address: *const f32) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
         fn interleave(a: __m128i, b: __m128i) -> [__m128i; 2] {
             [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)]
         }
