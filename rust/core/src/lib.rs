@@ -1,16 +1,25 @@
 //! Maps and reads any tensor of any checkpoint, by name, at any size.
 
 mod catalog;
+mod checkpoint;
 mod digest;
 mod dtype;
 mod error;
+mod file;
 mod formats;
+mod json;
 mod kernels;
 mod limits;
+mod parallel;
 mod read;
 mod source;
+mod sys;
+mod tensor;
 
 pub use crate::catalog::{Array, Metadata, Value};
+pub use crate::checkpoint::{Checkpoint, OpenOptions, TensorInfo, find_cached};
 pub use crate::dtype::DType;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::source::Source;
+pub use crate::sys::MappedBytes;
+pub use crate::tensor::{FileRange, Tensor};

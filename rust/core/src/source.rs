@@ -18,6 +18,33 @@ pub trait Source: Send + Sync {
     fn is_sequential(&self) -> bool {
         false
     }
+
+    /// Lays `ranges` end to end in `dst`, which is exactly as long as they are together.
+    fn read_ranges(&self, ranges: &[Range<u64>], dst: &mut [u8]) -> Result<()> {
+        read_each(self, ranges, dst)
+    }
+
+    /// Like [`read_at`](Self::read_at), but may give up and return false where it would wait for storage.
+    fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
+        self.read_at(offset, dst).map(|()| true)
+    }
+
+    /// A hint that `range` is about to be read.
+    fn will_read(&self, range: Range<u64>) {
+        let _ = range;
+    }
+}
+
+/// [`Source::read_ranges`], one read for each range.
+pub(crate) fn read_each(
+    source: &(impl Source + ?Sized),
+    ranges: &[Range<u64>],
+    mut dst: &mut [u8],
+) -> Result<()> {
+    ranges.iter().try_for_each(|range| {
+        let part = dst.split_off_mut(..(range.end - range.start) as usize);
+        source.read_at(range.start, part.ok_or_else(|| Error::invalid_argument("the ranges do not fit"))?)
+    })
 }
 
 impl Source for Vec<u8> {
@@ -91,6 +118,24 @@ impl Source for Slice {
 
     fn is_sequential(&self) -> bool {
         self.source.is_sequential()
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>], dst: &mut [u8]) -> Result<()> {
+        let shift = |range: &Range<u64>| {
+            checked_range("a read", range.start, range.end - range.start, self.size())?;
+            Ok(self.range.start + range.start..self.range.start + range.end)
+        };
+        self.source.read_ranges(&ranges.iter().map(shift).collect::<Result<Vec<_>>>()?, dst)
+    }
+
+    fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
+        checked_range("a read", offset, dst.len() as u64, self.size())?;
+        self.source.read_if_cached(self.range.start + offset, dst)
+    }
+
+    fn will_read(&self, range: Range<u64>) {
+        let place = |offset: u64| self.range.start + offset.min(self.size());
+        self.source.will_read(place(range.start)..place(range.end));
     }
 }
 

@@ -1,1 +1,14 @@
-//! The JNI bridge between the `tensormap` crate and its Kotlin API.
+//! The JNI bridge between the `tensormap` crate and the Kotlin package `dev.tensormap.internal`.
+//!
+//! Each module serves one Kotlin object of natives, and every native is declared with `natives!`. Text, paths and
+//! structures cross as byte arrays (see `wire`), since JNI's own UTF-8 is modified and each call has a price.
+
+#[macro_use]
+mod entry;
+
+mod checkpoint;
+mod handle;
+mod memory;
+mod metadata;
+mod tensor;
+mod wire;

@@ -9,6 +9,7 @@ mod numpy;
 mod onnx;
 #[cfg(feature = "pytorch")]
 mod pytorch;
+pub(crate) mod safetensors;
 #[cfg(any(feature = "numpy", feature = "pytorch"))]
 mod zip;
 #[cfg(feature = "zt")]
@@ -31,9 +32,10 @@ pub(crate) struct Format {
     pub describe: fn(source: &Arc<dyn Source>) -> Result<Catalog>,
 }
 
-/// Every format, in the order in which they are tried: those with a magic number first.
+/// Every format, in the order in which they are tried: those with the surest marks first.
 pub(crate) static FORMATS: &[&Format] = &[
     &gguf::FORMAT,
+    &safetensors::FORMAT,
     #[cfg(feature = "zt")]
     &zt::FORMAT,
     #[cfg(feature = "numpy")]

@@ -4,16 +4,24 @@
 
 mod cache;
 mod deflate;
+mod elements;
 #[cfg(feature = "onnx")]
 mod protobuf;
+mod runs;
+mod scratch;
 mod sparse;
 mod stream;
+mod strided;
+mod tiled;
+mod transform;
 #[cfg(feature = "zt")]
 pub(crate) mod zstd;
 
 use std::sync::Arc;
 
 pub(crate) use self::cache::Cache;
+pub(crate) use self::elements::Elements;
+pub(crate) use self::scratch::{SCRATCH_BYTES, with_scratch};
 use crate::catalog::{Blob, Encoding, Entry, Layout};
 use crate::error::{Error, Result};
 use crate::source::{Slice, Source};
@@ -25,13 +33,23 @@ pub(crate) struct Context {
     pub cache: Arc<Cache>,
 }
 
+/// The elements of a validated entry. This reads nothing yet.
+pub(crate) fn elements(entry: &Entry, context: &Context) -> Result<Elements> {
+    let Entry { dtype, shape, .. } = entry;
+    let row_major = match &entry.layout {
+        Layout::Dense(dense) => {
+            return Elements::dense(open_blob(&dense.blob, context)?, dense, *dtype, shape);
+        }
+        Layout::Sparse(sparse) => sparse::open(entry, sparse, context)?,
+        Layout::Opaque(reason) => return Err(Error::unsupported(reason.clone())),
+    };
+    Ok(Elements::row_major(row_major, *dtype, shape))
+}
+
 /// The row-major, little-endian bytes of a validated entry. This reads nothing yet.
+#[cfg(test)]
 pub(crate) fn open(entry: &Entry, context: &Context) -> Result<Arc<dyn Source>> {
-    match &entry.layout {
-        Layout::Dense(dense) => open_blob(&dense.blob, context),
-        Layout::Sparse(sparse) => sparse::open(entry, sparse, context),
-        Layout::Opaque(reason) => Err(Error::unsupported(reason.clone())),
-    }
+    elements(entry, context)?.open(&context.cache)
 }
 
 /// The decoded bytes of a blob. This reads nothing yet.

@@ -1,0 +1,160 @@
+package dev.tensormap
+
+import dev.tensormap.internal.Listing
+import dev.tensormap.internal.MetadataWire
+import dev.tensormap.internal.NativeCheckpoint
+import dev.tensormap.internal.NativeHandle
+import dev.tensormap.internal.NativeLibrary
+import dev.tensormap.internal.Scope
+import dev.tensormap.internal.WireReader
+import dev.tensormap.internal.isWellFormed
+import dev.tensormap.internal.utf8
+import dev.tensormap.internal.wire
+import java.io.IOException
+import java.nio.file.Path
+
+/**
+ * The tensors of a model, in any format and any number of shards.
+ *
+ * Every call blocks, and any number of threads may share a checkpoint. A missing or damaged file is an [IOException]
+ * that names it, an unknown name is an [UnknownTensorException], and any call after [close] is an
+ * [IllegalStateException].
+ */
+public class Checkpoint internal constructor(internal val handle: NativeHandle) : AutoCloseable {
+    private val listing by lazy(LazyThreadSafetyMode.PUBLICATION) { Listing(handle.use(NativeCheckpoint::tensors)) }
+
+    private val pairs by lazy(LazyThreadSafetyMode.PUBLICATION) {
+        MetadataWire.read(handle.use(NativeCheckpoint::metadata)) { key -> handle.use { NativeCheckpoint.metadataValue(it, key) } }
+    }
+
+    /** The absolute path of the index, or else of the file that was opened or chosen. */
+    public val path: Path = WireReader(handle.use(NativeCheckpoint::path)).path()
+
+    /** The format of the first shard, such as `safetensors` or `gguf`. This reads that shard's header. */
+    @get:Throws(IOException::class)
+    public val format: String get() = WireReader(handle.use(NativeCheckpoint::format)).text()
+
+    /** The files that hold tensors, in order, the missing ones included. */
+    public val shards: List<Path> get() = shards(missing = false)
+
+    /** The shards that are absent. There are none unless [OpenOptions.allowMissingShards] was set. */
+    public val missingShards: List<Path> get() = shards(missing = true)
+
+    /** Every tensor, sorted by name. The first call reads every shard's header, in parallel. */
+    @get:Throws(IOException::class)
+    public val tensors: List<TensorInfo> get() = handle.use { listing }
+
+    /** The metadata of all shards; where they disagree, the first decides. This reads every shard's header. */
+    @get:Throws(IOException::class)
+    public val metadata: Metadata get() = handle.use { pairs }
+
+    /** Whether [tensors] lists [name]. A name that the index lacks takes every shard's header to rule out. */
+    @Throws(IOException::class)
+    public operator fun contains(name: String): Boolean = handle.use { isWellFormed(name) && NativeCheckpoint.contains(it, utf8(name)) }
+
+    /** Describes a tensor. This reads the header of its shard, once. */
+    @Throws(IOException::class)
+    public fun info(name: String): TensorInfo = Listing(handle.use { NativeCheckpoint.info(it, utf8(name)) })[0]
+
+    /**
+     * A tensor whose bytes can be used straight from its file, at any size. This maps the file and reads no data.
+     *
+     * @throws UnsupportedOperationException saying why, if it is compressed, strided, sparse or big-endian, or its
+     *   file system refuses mappings. [loadTensorStorage] reads those.
+     */
+    @Throws(IOException::class)
+    public fun loadTensorStorageMapped(name: String): TensorStorage = loadTensorStorage(name).also { it.checkMappable() }
+
+    /** Like the call by name. @throws IllegalArgumentException if this checkpoint's tensor differs from [info]. */
+    @Throws(IOException::class)
+    public fun loadTensorStorageMapped(info: TensorInfo): TensorStorage = loadTensorStorage(info).also { it.checkMappable() }
+
+    /** Any tensor: file-backed if it can be, and otherwise decoded as it is read. This reads no data. */
+    @Throws(IOException::class)
+    public fun loadTensorStorage(name: String): TensorStorage =
+        handle.use { TensorStorage(handle.scope.own(NativeCheckpoint.tensor(it, utf8(name)))) }
+
+    /** Like the call by name. @throws IllegalArgumentException if this checkpoint's tensor differs from [info]. */
+    @Throws(IOException::class)
+    public fun loadTensorStorage(info: TensorInfo): TensorStorage = loadTensorStorage(info.name).also {
+        require(it.dtype == info.dtype && it.shape == info.shape) { "$path holds $it, and not $info" }
+    }
+
+    /** Visits every tensor in file order. This reads every shard's header. */
+    @Throws(IOException::class)
+    public fun stream(): TensorStream = TensorStream(this, Listing(handle.use { NativeCheckpoint.tensorsInFileOrder(it, null) }))
+
+    /** Visits the named tensors in file order, each once. This reads only the headers of their shards. */
+    @Throws(IOException::class)
+    public fun stream(names: Collection<String>): TensorStream {
+        val request = wire { list(names) { text(it) } }
+        return TensorStream(this, Listing(handle.use { NativeCheckpoint.tensorsInFileOrder(it, request) }))
+    }
+
+    /**
+     * Refuses further calls, here and on every [TensorStorage] of this checkpoint. It does not wait: when the calls
+     * that are running have ended, the files are closed and their pages leave this process's resident set.
+     *
+     * Buffers that were handed out stay correct, and keep their file mapped until they are collected. Every other
+     * file is unmapped. Closing again does nothing.
+     */
+    override fun close(): Unit = handle.closeScope(NativeCheckpoint::close)
+
+    override fun toString(): String = "Checkpoint($path)"
+
+    private fun shards(missing: Boolean) = WireReader(handle.use { NativeCheckpoint.shards(it, missing) }).list { path() }
+
+    public companion object {
+        /**
+         * Opens a folder, an index or a weights file. The content decides the format. With an index, this checks that
+         * every shard exists and leaves each header until it is needed.
+         *
+         * @throws MissingFileException naming every absent shard.
+         * @throws AmbiguousCheckpointException if a folder holds several checkpoints.
+         * @throws MalformedFileException if a file is damaged or is not weights.
+         */
+        @JvmStatic
+        @Throws(IOException::class)
+        public fun open(path: Path): Checkpoint = open(path, OpenOptions())
+
+        /** Like the call without [options]. */
+        @JvmStatic
+        @Throws(IOException::class)
+        public fun open(path: Path, options: OpenOptions): Checkpoint {
+            NativeLibrary.load()
+            val request = wire {
+                path(path)
+                options.writeTo(this)
+            }
+            return Checkpoint(Scope("the checkpoint $path is closed").own(NativeCheckpoint.open(request)))
+        }
+
+        /** Opens the snapshot that [findCached] finds. */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(IOException::class)
+        public fun openCached(model: String, revision: String? = null, options: OpenOptions = OpenOptions()): Checkpoint =
+            open(findCached(model, revision), options)
+
+        /**
+         * The folder of [model], such as `org/name`, in the Hugging Face cache. This never uses the network.
+         *
+         * [revision] is a branch, a tag or a commit; null is `main`, or else the only snapshot there is. The cache is
+         * at `HF_HUB_CACHE`, `HF_HOME/hub` or `XDG_CACHE_HOME/huggingface/hub`, whichever is set first, and otherwise
+         * under `~/.cache`.
+         *
+         * @throws MissingFileException if the cache lacks it.
+         */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(IOException::class)
+        public fun findCached(model: String, revision: String? = null): Path {
+            NativeLibrary.load()
+            val request = wire {
+                text(model)
+                list(listOfNotNull(revision)) { text(it) }
+            }
+            return WireReader(NativeCheckpoint.findCached(request)).path()
+        }
+    }
+}

@@ -1,0 +1,54 @@
+package dev.tensormap
+
+import java.util.Collections
+
+/**
+ * The key-value pairs that describe a checkpoint or a tensor, as an immutable map sorted by key.
+ *
+ * A value is a `String`, `Long` (`BigInteger` where it does not fit), `Double`, `Boolean`, `ByteArray`, `List`, nested
+ * [Metadata] or null. A long list, such as a vocabulary, is copied to the heap when one of its items is first asked
+ * for, which must be before the checkpoint is closed.
+ *
+ * The typed getters return null for an absent key, and throw [IllegalArgumentException] for a value of another type.
+ */
+public class Metadata internal constructor(pairs: Map<String, Any?>) : AbstractMap<String, Any?>() {
+    private val pairs = Collections.unmodifiableMap(pairs)
+
+    override val entries: Set<Map.Entry<String, Any?>> get() = pairs.entries
+
+    override fun containsKey(key: String): Boolean = pairs.containsKey(key)
+
+    override fun get(key: String): Any? = pairs[key]
+
+    /** The text under [key]. */
+    public fun getString(key: String): String? = pairs[key]?.let { typed<String>(key, it) }
+
+    /** The truth value under [key]. */
+    public fun getBoolean(key: String): Boolean? = pairs[key]?.let { typed<Boolean>(key, it) }
+
+    /** The integer under [key], whatever its stored width. */
+    public fun getLong(key: String): Long? = pairs[key]?.let { typed<Long>(key, it) }
+
+    /** The number under [key], a float or an integer. */
+    public fun getDouble(key: String): Double? = pairs[key]?.let { typed<Number>(key, it).toDouble() }
+
+    /** A copy of the list of texts under [key]. */
+    public fun getStrings(key: String): List<String>? = items(key)?.map { typed<String>(key, it) }
+
+    /** A copy of the list of integers under [key]. */
+    public fun getLongs(key: String): LongArray? = items(key)?.let { items -> LongArray(items.size) { typed<Long>(key, items[it]) } }
+
+    /** A copy of the list of numbers under [key]. */
+    public fun getDoubles(key: String): DoubleArray? =
+        items(key)?.let { items -> DoubleArray(items.size) { typed<Number>(key, items[it]).toDouble() } }
+
+    private fun items(key: String) = pairs[key]?.let { typed<List<*>>(key, it) }
+
+    private inline fun <reified T> typed(key: String, value: Any?): T {
+        require(value is T) {
+            val found = if (value is List<*>) "List" else value?.javaClass?.simpleName
+            "the metadata under '$key' holds a $found where a ${T::class.java.simpleName} was asked for"
+        }
+        return value
+    }
+}

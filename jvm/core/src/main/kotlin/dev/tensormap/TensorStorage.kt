@@ -1,0 +1,277 @@
+package dev.tensormap
+
+import dev.tensormap.internal.Description
+import dev.tensormap.internal.Mapper
+import dev.tensormap.internal.MetadataWire
+import dev.tensormap.internal.NativeHandle
+import dev.tensormap.internal.NativeMemory
+import dev.tensormap.internal.NativeTensor
+import dev.tensormap.internal.RangeReader
+import dev.tensormap.internal.RowGatherer
+import dev.tensormap.internal.WireReader
+import dev.tensormap.internal.countingIterator
+import dev.tensormap.internal.wire
+import java.io.IOException
+import java.nio.ByteBuffer
+import java.nio.FloatBuffer
+
+/**
+ * A tensor of any size, or a view of one. It holds no data and needs no closing, and threads may share it.
+ *
+ * The `byteBuffer` calls copy nothing. Their buffers stay correct for as long as they are reachable, even after the
+ * checkpoint is closed, provided that nobody truncates the file: touching a truncated mapping kills the JVM, as with
+ * `FileChannel.map`. All other calls copy, and turn any damage to the file into an [IOException].
+ *
+ * A range or a row outside the tensor or the destination is an [IndexOutOfBoundsException], thrown before anything is
+ * written. What cannot be mapped or decoded is an [UnsupportedOperationException] that says why. Once the checkpoint
+ * is closed, every call but the plain properties is an [IllegalStateException].
+ */
+public class TensorStorage internal constructor(internal val handle: NativeHandle) {
+    private val description: Description
+    private val ranges: RangeReader
+    private val gatherer: RowGatherer
+    private val mapper: Mapper
+
+    /** Where its bytes lie: a [BufferHandle.FileBacked] if it [isFileBacked]. */
+    public val buffer: BufferHandle
+
+    init {
+        val reader = WireReader(handle.use(NativeTensor::describe))
+        description = Description.read(reader)
+        val threads = reader.count()
+        val size = description.sizeInBytes
+        buffer = if (reader.byte() != 0) BufferHandle.FileBacked(reader.text(), reader.long(), size) else BufferHandle.NotFileBacked(size)
+        ranges = RangeReader(handle, description, threads)
+        gatherer = RowGatherer(handle, description, threads)
+        mapper = Mapper(handle, description)
+    }
+
+    /** Its name in the checkpoint. A view keeps the name, and a part is named by its role. */
+    public val name: String get() = description.name
+
+    /** How its elements are stored. */
+    public val dtype: DType get() = description.dtype
+
+    /** Its dimensions in elements, outermost first. A scalar has none. */
+    public val shape: List<Long> get() = description.shape
+
+    /** The product of the shape. */
+    public val elementCount: Long get() = description.elementCount
+
+    /** The size of its row-major bytes, however they are stored. */
+    public val sizeInBytes: Long get() = description.sizeInBytes
+
+    /** Whether its bytes lie in one range of a file, row-major and little-endian, so that they can be mapped. */
+    public val isFileBacked: Boolean get() = buffer is BufferHandle.FileBacked
+
+    /** What the file records about this tensor besides its dtype and shape. */
+    public val attributes: Metadata
+        get() = MetadataWire.read(handle.use(NativeTensor::attributes)) { key -> handle.use { NativeTensor.attributeValue(it, key) } }
+
+    /** The arrays that a sparse or specially laid out tensor is made of, by their roles. Other tensors have none. */
+    public val parts: Map<String, TensorStorage> get() = several(NativeTensor::parts).associateBy { it.name }
+
+    /**
+     * All its bytes as a direct, read-only, little-endian buffer, without a copy. Quantised blocks are as stored.
+     *
+     * @throws UnsupportedOperationException at 2 GiB or more, which no ByteBuffer holds.
+     */
+    @Throws(IOException::class)
+    public fun byteBuffer(): ByteBuffer =
+        byteBuffer(0, fitting(sizeInBytes, "bytes", "byteBuffers(), byteBuffer(byteOffset, length), readFloats or gatherRows"))
+
+    /** [length] of its bytes from [byteOffset], as a direct, read-only, little-endian buffer, without a copy. */
+    @Throws(IOException::class)
+    public fun byteBuffer(byteOffset: Long, length: Int): ByteBuffer = mapper.readOnly(byteOffset, length)
+
+    /** All its bytes, without a copy, in as few windows under 2 GiB as end on row boundaries. There is at least one. */
+    @Throws(IOException::class)
+    public fun byteBuffers(): List<ByteBuffer> = byteBuffers(Int.MAX_VALUE)
+
+    /**
+     * All its bytes, without a copy, in windows of at most [maxBytes]. All but the last have the same size, and end
+     * on a row of the first axis whose rows fit.
+     */
+    @Throws(IOException::class)
+    public fun byteBuffers(maxBytes: Int): List<ByteBuffer> {
+        require(maxBytes > 0) { "a window of $maxBytes bytes holds nothing" }
+        return mapper.windows(maxBytes)
+    }
+
+    /**
+     * All its bytes as a direct, writable, little-endian buffer on a private mapping, for native code that may write
+     * to its input. A page is copied when it is first written; the file and all other buffers never change.
+     */
+    @Throws(IOException::class)
+    public fun copyOnWriteBuffer(): ByteBuffer =
+        copyOnWriteBuffer(0, fitting(sizeInBytes, "bytes", "copyOnWriteBuffer(byteOffset, length)"))
+
+    /** Like the call without arguments, for [length] of its bytes from [byteOffset]. */
+    @Throws(IOException::class)
+    public fun copyOnWriteBuffer(byteOffset: Long, length: Int): ByteBuffer = mapper.copyOnWrite(byteOffset, length)
+
+    /** Copies [length] of its row-major, little-endian bytes from [byteOffset]. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun readBytes(byteOffset: Long, dst: ByteArray, dstOffset: Int = 0, length: Int = dst.size - dstOffset) {
+        ranges.readBytes(byteOffset, dst, dstOffset, length)
+    }
+
+    /** Fills the rest of [dst] with its bytes from [byteOffset], and advances the buffer's position. */
+    @Throws(IOException::class)
+    public fun readBytes(byteOffset: Long, dst: ByteBuffer) {
+        ranges.readBytes(byteOffset, dst)
+    }
+
+    /**
+     * Decodes [count] elements from [elementOffset], which may lie inside a quantised block. F64 and wide integers
+     * round to the nearest float. Complex and F6 dtypes cannot be read this way.
+     */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun readFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int = 0, count: Int = dst.size - dstOffset) {
+        ranges.readFloats(elementOffset, dst, dstOffset, count)
+    }
+
+    /**
+     * Fills the rest of [dst] with its elements from [elementOffset], and advances the buffer's position. A direct
+     * buffer in native byte order is fastest, since it is decoded into; its memory must not be freed during the call.
+     */
+    @Throws(IOException::class)
+    public fun readFloats(elementOffset: Long, dst: FloatBuffer) {
+        ranges.readFloats(elementOffset, dst)
+    }
+
+    /** Reads [count] elements of an integer or BOOL tensor exactly. A U64 above `Long.MAX_VALUE` is refused. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun readLongs(elementOffset: Long, dst: LongArray, dstOffset: Int = 0, count: Int = dst.size - dstOffset) {
+        ranges.readLongs(elementOffset, dst, dstOffset, count)
+    }
+
+    /** Reads [count] elements of an integer or BOOL tensor exactly. A value that is not an Int is refused. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun readInts(elementOffset: Long, dst: IntArray, dstOffset: Int = 0, count: Int = dst.size - dstOffset) {
+        ranges.readInts(elementOffset, dst, dstOffset, count)
+    }
+
+    /**
+     * Decodes the given [rows] of the first axis to floats, one after another, into [dst] from [dstOffset].
+     *
+     * Pass a whole batch at once: rows that are not cached are then fetched from storage together.
+     */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun gatherRows(rows: IntArray, dst: FloatArray, dstOffset: Int = 0) {
+        gatherer.gather(rows, rows.size, dst, dstOffset)
+    }
+
+    /** Like the call with Int rows. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun gatherRows(rows: LongArray, dst: FloatArray, dstOffset: Int = 0) {
+        gatherer.gather(rows, rows.size, dst, dstOffset)
+    }
+
+    /** Like the call with an array, writing at the position of [dst] and advancing it. */
+    @Throws(IOException::class)
+    public fun gatherRows(rows: IntArray, dst: FloatBuffer) {
+        gatherer.gather(rows, rows.size, dst)
+    }
+
+    /** Like the call with Int rows. */
+    @Throws(IOException::class)
+    public fun gatherRows(rows: LongArray, dst: FloatBuffer) {
+        gatherer.gather(rows, rows.size, dst)
+    }
+
+    /** All its elements, as [readFloats] gives them, in a new array. */
+    @Throws(IOException::class)
+    public fun toFloatArray(): FloatArray =
+        FloatArray(fitting(elementCount, "elements", "readFloats, gatherRows or floatChunks", MAX_ARRAY)).also {
+            readFloats(0, it)
+        }
+
+    /** All its elements, as [readLongs] gives them, in a new array. */
+    @Throws(IOException::class)
+    public fun toLongArray(): LongArray = LongArray(fitting(elementCount, "elements", "readLongs", MAX_ARRAY)).also { readLongs(0, it) }
+
+    /** All its elements, as [readInts] gives them, in a new array. */
+    @Throws(IOException::class)
+    public fun toIntArray(): IntArray = IntArray(fitting(elementCount, "elements", "readInts", MAX_ARRAY)).also { readInts(0, it) }
+
+    /** All its bytes, as [readBytes] gives them, in a new array. */
+    @Throws(IOException::class)
+    public fun toByteArray(): ByteArray = ByteArray(fitting(sizeInBytes, "bytes", "readBytes or byteBuffers", MAX_ARRAY)).also {
+        readBytes(0, it)
+    }
+
+    /**
+     * All its elements as floats, in new arrays of [chunkElements] each, but for a shorter last one. A chunk is read
+     * when the iteration reaches it, so a step can throw what [readFloats] throws.
+     */
+    @JvmOverloads
+    public fun floatChunks(chunkElements: Int = 1 shl 16): IterableSequence<FloatArray> {
+        require(chunkElements > 0) { "a chunk of $chunkElements elements holds nothing" }
+        handle.scope.checkOpen()
+        return object : IterableSequence<FloatArray> {
+            override fun iterator() = countingIterator(-Math.floorDiv(-elementCount, chunkElements)) { chunk ->
+                val offset = chunk * chunkElements
+                FloatArray(minOf(chunkElements.toLong(), elementCount - offset).toInt()).also { readFloats(offset, it) }
+            }
+        }
+    }
+
+    /**
+     * A view of the [length] indices of [axis] from [start]. Making it reads nothing. It is file-backed if it is
+     * contiguous in the file; otherwise its reads fetch only its own bytes.
+     *
+     * @throws IllegalArgumentException if there is no such axis, or the cut falls inside a quantised block.
+     */
+    public fun narrow(axis: Int, start: Long, length: Long): TensorStorage = one { NativeTensor.narrow(it, checked(axis), start, length) }
+
+    /** A view of one [index] of [axis], without that axis: an expert of a stacked tensor, say. See [narrow]. */
+    public fun select(axis: Int, index: Long): TensorStorage = one { NativeTensor.select(it, checked(axis), index) }
+
+    /** Consecutive views of the given [sizes], which must add up to the size of [axis]: fused Q, K and V, say. See [narrow]. */
+    public fun split(axis: Int, vararg sizes: Long): List<TensorStorage> {
+        require(sizes.all { it >= 0 }) { "the sizes ${sizes.asList()} include a negative one" }
+        return several { tensor -> NativeTensor.split(tensor, checked(axis), wire { list(sizes.asList()) { long(it) } }) }
+    }
+
+    /**
+     * A view of the share of [axis] that belongs to [rank], counted from zero, among [worldSize] ranks. Where the axis
+     * does not divide evenly, the first ranks get one index more, as in `torch.tensor_split`. See [narrow].
+     */
+    public fun partition(axis: Int, rank: Int, worldSize: Int): TensorStorage {
+        require(rank in 0 until worldSize) { "rank $rank is not among $worldSize ranks" }
+        return one { NativeTensor.partition(it, checked(axis), rank, worldSize) }
+    }
+
+    override fun toString(): String = description.toString()
+
+    internal fun checkMappable() = mapper.checkMappable()
+
+    private fun checked(axis: Int): Int = axis.also { require(it >= 0) { "tensor '$name': the shape $shape has no axis $axis" } }
+
+    private fun fitting(count: Long, unit: String, alternatives: String, limit: Int = Int.MAX_VALUE): Int {
+        handle.scope.checkOpen()
+        if (count <= limit) return count.toInt()
+        throw UnsupportedOperationException("tensor '$name' has $count $unit, more than an array or a buffer holds; use $alternatives")
+    }
+
+    private inline fun one(make: (tensor: Long) -> Long) = handle.use { TensorStorage(handle.scope.own(make(it))) }
+
+    private inline fun several(make: (tensor: Long) -> Long): List<TensorStorage> = handle.use { tensor ->
+        val tensors = make(tensor)
+        try {
+            List(NativeTensor.count(tensors)) { position -> one { NativeTensor.item(tensors, position) } }
+        } finally {
+            NativeMemory.free(tensors)
+        }
+    }
+}
+
+/** The longest array that every JVM can make. */
+private const val MAX_ARRAY = Int.MAX_VALUE - 8

@@ -1,0 +1,38 @@
+package dev.tensormap.internal
+
+import dev.tensormap.AmbiguousCheckpointException
+import dev.tensormap.DigestMismatchException
+import dev.tensormap.LimitExceededException
+import dev.tensormap.MalformedFileException
+import dev.tensormap.MissingFileException
+import dev.tensormap.TooManyMappingsException
+import dev.tensormap.UnknownTensorException
+import java.io.IOException
+
+/** Makes the exceptions that native code throws. */
+internal object Failures {
+    /** Called by `rust/jni/src/entry.rs`. */
+    @JvmStatic
+    fun create(details: ByteArray): Throwable {
+        val reader = WireReader(details)
+        val kind = reader.text()
+        val message = reader.text()
+        val paths = reader.list { bytes() }
+        return when (kind) {
+            "Io" -> IOException(message)
+            "MissingFile" -> MissingFileException(message, paths)
+            "Malformed" -> MalformedFileException(message)
+            "Ambiguous" -> AmbiguousCheckpointException(message, paths)
+            "DigestMismatch" -> DigestMismatchException(message)
+            "LimitExceeded" -> LimitExceededException(message)
+            "TooManyMappings" -> TooManyMappingsException(message)
+            "Unsupported" -> UnsupportedOperationException(message)
+            "UnknownTensor" -> UnknownTensorException(message)
+            "InvalidArgument" -> IllegalArgumentException(message)
+            "OutOfBounds" -> IndexOutOfBoundsException(message)
+            "Closed" -> IllegalStateException(message)
+            "OutOfMemory" -> OutOfMemoryError("tensormap could not allocate memory")
+            else -> RuntimeException("This is a bug in tensormap; please report it: $message")
+        }
+    }
+}

@@ -1,0 +1,63 @@
+package dev.tensormap.internal
+
+import dev.tensormap.TooManyMappingsException
+import java.nio.ByteBuffer
+import java.nio.ByteOrder
+import java.util.concurrent.locks.LockSupport
+
+/** Makes the direct buffers of one tensor. */
+internal class Mapper(private val handle: NativeHandle, private val description: Description) {
+    fun checkMappable() = handle.use { tensor -> NativeMemory.free(mapPatiently { NativeTensor.map(tensor) }) }
+
+    /** Never the buffer that JNI made: a `put` on that one would be a segmentation fault. */
+    fun readOnly(byteOffset: Long, length: Int): ByteBuffer = handle.use { tensor ->
+        description.checkBytes(byteOffset, length)
+        wrap(mapPatiently { NativeTensor.map(tensor) }, byteOffset, length).asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN)
+    }
+
+    fun copyOnWrite(byteOffset: Long, length: Int): ByteBuffer = handle.use { tensor ->
+        description.checkBytes(byteOffset, length)
+        wrap(mapPatiently { NativeTensor.mapCopyOnWrite(tensor, byteOffset, length) }, 0, length).order(ByteOrder.LITTLE_ENDIAN)
+    }
+
+    fun windows(maxBytes: Int): List<ByteBuffer> {
+        val size = description.sizeInBytes
+        if (size <= maxBytes) return listOf(readOnly(0, size.toInt()))
+        val window = windowBytes(maxBytes)
+        return (0 until size step window).map { readOnly(it, minOf(window, size - it).toInt()) }
+    }
+
+    /** The most whole rows that fit. Where not even one does, the rows of the next axis are tried. */
+    private fun windowBytes(maxBytes: Int): Long {
+        val blockElements = description.dtype.blockElements
+        val blockBytes = description.dtype.blockBytes
+        for (axis in 1..description.shape.size) {
+            // Rows of a packed dtype can share a byte, and then only several together end on one.
+            val row = description.elementsFrom(axis)
+            val blocks = row / row.toBigInteger().gcd(blockElements.toBigInteger()).toLong()
+            if (blocks <= maxBytes / blockBytes) return maxBytes / (blocks * blockBytes) * (blocks * blockBytes)
+        }
+        throw IllegalArgumentException("a window of $maxBytes bytes cannot hold one ${description.dtype} block")
+    }
+
+    /** Slices and views keep the buffer that JNI made reachable, so the mapping is released with that one. */
+    private fun wrap(mapping: Long, byteOffset: Long, length: Int): ByteBuffer = try {
+        NativeMemory.wrapMapping(mapping, byteOffset, length).also { CLEANER.register(it, Free(mapping)) }
+    } catch (failure: Throwable) {
+        NativeMemory.free(mapping)
+        throw failure
+    }
+}
+
+/** Buffers are tiny on the heap, so unreachable ones can pile up to the limit on mappings before any collection. */
+internal inline fun <T> mapPatiently(map: () -> T): T {
+    for (attempt in 0 until 10) {
+        try {
+            return map()
+        } catch (_: TooManyMappingsException) {
+            if (attempt % 5 == 0) System.gc()
+            LockSupport.parkNanos(1_000_000L shl attempt)
+        }
+    }
+    return map()
+}

@@ -1,0 +1,85 @@
+//! Finds a snapshot in the Hugging Face cache, as `huggingface_hub` lays it out. Nothing here uses the network.
+//!
+//! ```text
+//! <cache>/models--<org>--<name>/refs/<branch or tag>    holds a commit hash
+//! <cache>/models--<org>--<name>/snapshots/<commit>/     holds links into ../../blobs
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::paths;
+use crate::error::{Error, ErrorKind, Result};
+
+/// The shortest abbreviation of a commit hash that is accepted.
+const SHORT_HASH: usize = 7;
+
+/// The folder of `model` at `revision` in the Hugging Face cache of this user.
+///
+/// `model` is an id such as `org/name`. `revision` is a branch, a tag or a commit; `None` is `main`, or else the only
+/// snapshot there is. The cache is at `HF_HUB_CACHE`, `HF_HOME/hub` or `XDG_CACHE_HOME/huggingface/hub`, whichever is
+/// set first, and otherwise under `~/.cache`.
+pub fn find_cached(model: &str, revision: Option<&str>) -> Result<PathBuf> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if model.split('/').count() > 2 || !model.split('/').all(|name| is_name(name) && !name.starts_with('.')) {
+        return Err(Error::invalid_argument(format!("'{model}' is not a model id such as 'org/name'")));
+    }
+    let name = revision.unwrap_or("main");
+    let reference = paths::relative(name)
+        .map_err(|_| Error::invalid_argument(format!("'{name}' is not a branch, tag or commit")))?;
+    let repository = cache_folder()?.join(format!("models--{}", model.replace('/', "--")));
+    let snapshots = repository.join("snapshots");
+    let commits = names_in(&snapshots);
+    let recorded = fs::read_to_string(repository.join("refs").join(reference)).ok();
+    let wanted = recorded.as_deref().map_or(name, str::trim);
+    let is_wanted = |commit: &&String| {
+        *commit == wanted
+            || wanted.len() >= SHORT_HASH && commit.starts_with(wanted)
+            || revision.is_none() && recorded.is_none()
+    };
+    match commits.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
+        [commit] => Ok(snapshots.join(commit)),
+        [] => {
+            let others = [names_in(&repository.join("refs")), commits].concat().join(", ");
+            let others = if others.is_empty() { others } else { format!(" (it has {others})") };
+            let flag = revision.map_or(String::new(), |revision| format!(" --revision {revision}"));
+            let message = format!(
+                "the cache lacks {model} at {name}{others}; fetch it with `hf download {model}{flag}`"
+            );
+            Err(Error::new(ErrorKind::MissingFile, message).in_file(&repository).with_paths(vec![repository]))
+        }
+        ref several => {
+            let choices = several.iter().map(|commit| commit.as_str()).collect::<Vec<_>>().join(", ");
+            let message =
+                format!("nothing says which snapshot of {model} is {name}; name a revision: {choices}");
+            let paths = several.iter().map(|commit| snapshots.join(commit)).collect();
+            Err(Error::new(ErrorKind::Ambiguous, message).in_file(&repository).with_paths(paths))
+        }
+    }
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let homes = [
+        ("HF_HUB_CACHE", ""),
+        ("HUGGINGFACE_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+    ];
+    let set = |(variable, below)| {
+        Some(Path::new(&env::var_os(variable).filter(|value| !value.is_empty())?).join(below))
+    };
+    let folder = homes.into_iter().find_map(set).unwrap_or_else(|| "~/.cache/huggingface/hub".into());
+    let Ok(below) = folder.strip_prefix("~") else { return Ok(folder) };
+    let unknown =
+        || Error::new(ErrorKind::MissingFile, "there is no home folder to hold a cache; set HF_HUB_CACHE");
+    Ok(env::home_dir().ok_or_else(unknown)?.join(below))
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.retain(|name| !name.starts_with('.'));
+    names.sort_unstable();
+    names
+}

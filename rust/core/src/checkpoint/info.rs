@@ -1,0 +1,60 @@
+//! What a header says about a tensor.
+
+use std::fmt;
+use std::path::Path;
+
+use super::Header;
+use crate::catalog::Entry;
+use crate::dtype::DType;
+
+/// The description of a tensor, borrowed from its [`Checkpoint`](crate::Checkpoint).
+#[derive(Clone, Copy)]
+pub struct TensorInfo<'a> {
+    pub(super) header: &'a Header,
+    pub(super) entry: &'a Entry,
+}
+
+impl<'a> TensorInfo<'a> {
+    /// Its name in the checkpoint.
+    pub fn name(&self) -> &'a str {
+        &self.entry.name
+    }
+
+    /// How its elements are stored.
+    pub fn dtype(&self) -> DType {
+        self.entry.dtype
+    }
+
+    /// Its dimensions in elements, outermost first. A scalar has none.
+    pub fn shape(&self) -> &'a [u64] {
+        &self.entry.shape
+    }
+
+    /// The product of the shape.
+    pub fn element_count(&self) -> u64 {
+        self.shape().iter().product()
+    }
+
+    /// The size of its row-major bytes, however they are stored.
+    pub fn size_in_bytes(&self) -> u64 {
+        self.dtype().size_in_bytes(self.element_count()).expect("the catalog was validated")
+    }
+
+    /// The shard that holds its bytes.
+    pub fn shard(&self) -> &'a Path {
+        &self.header.origins[self.stored_at().0 as usize].path
+    }
+
+    /// The number of the file in which its bytes begin, and the offset there.
+    pub(super) fn stored_at(&self) -> (u32, u64) {
+        let mut first = None;
+        self.entry.for_each_blob(&mut |blob| first = first.or(Some((blob.file, blob.offset))));
+        first.unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for TensorInfo<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {} {:?}", self.name(), self.dtype(), self.shape())
+    }
+}

@@ -1,0 +1,196 @@
+//! A checkpoint: finding its files, and its tensors by name.
+
+#![forbid(unsafe_code)]
+
+mod diagnosis;
+mod discovery;
+mod hub_cache;
+mod index;
+mod info;
+mod naming;
+mod near_names;
+mod opening;
+mod options;
+mod paths;
+mod shard;
+mod shards;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+pub use self::hub_cache::find_cached;
+pub use self::info::TensorInfo;
+pub use self::options::OpenOptions;
+pub(crate) use self::shard::Header;
+use self::shard::{Origin, Shared};
+use self::shards::{Location, Shards};
+use crate::catalog::Metadata;
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::excerpt;
+use crate::source::Source;
+use crate::tensor::Tensor;
+
+/// The tensors of a model, in any format and any number of shards. Threads may share it.
+///
+/// Dropping it leaves its [`Tensor`]s working; [`close`](Self::close) stops them.
+pub struct Checkpoint {
+    shards: Shards,
+    merged_metadata: OnceLock<Metadata>,
+}
+
+impl Checkpoint {
+    /// Opens a folder, an index or a weights file, by the rules in `docs/opening.md`.
+    ///
+    /// With an index, this checks that every shard exists and leaves each header until it is needed.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &OpenOptions::new())
+    }
+
+    /// Like [`open`](Self::open), with options.
+    pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
+        opening::open(path.as_ref(), Shared::new(options)).map(Self::of)
+    }
+
+    /// Opens one file's worth of bytes, such as a `Vec<u8>`. Errors call it `name`.
+    ///
+    /// Its tensors can be read but not mapped, and any other file that it names counts as missing.
+    pub fn from_source(name: impl AsRef<Path>, source: Arc<dyn Source>) -> Result<Self> {
+        let origin = Origin { path: name.as_ref().to_owned(), source: Some(source), file: None };
+        opening::open_file(origin, Shared::new(&OpenOptions::new())).map(Self::of)
+    }
+
+    fn of(shards: Shards) -> Self {
+        Self { shards, merged_metadata: OnceLock::new() }
+    }
+
+    /// The absolute path of the index, or else of the file that was opened or chosen.
+    pub fn path(&self) -> &Path {
+        &self.shards.path
+    }
+
+    /// The format of the first shard, such as `safetensors`. This reads that shard's header.
+    pub fn format(&self) -> Result<&'static str> {
+        self.shards.shared.pool.check_open()?;
+        match self.shards.all.iter().find(|shard| shard.is_present()) {
+            Some(shard) => Ok(shard.header(&self.shards.shared)?.format.name),
+            None => Ok("unknown"),
+        }
+    }
+
+    /// The files that hold tensors, in order, the missing ones included.
+    pub fn shards(&self) -> Vec<&Path> {
+        self.origins().map(|origin| origin.path.as_path()).collect()
+    }
+
+    /// The shards that are absent. There are none unless [`OpenOptions::allow_missing_shards`] was set.
+    pub fn missing_shards(&self) -> Vec<&Path> {
+        self.origins().filter(|origin| origin.source.is_none()).map(|origin| origin.path.as_path()).collect()
+    }
+
+    fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.shards.all.iter().flat_map(|shard| match shard.header_if_read() {
+            Some(header) => &header.origins[..],
+            None => std::slice::from_ref(&shard.origin),
+        })
+    }
+
+    /// The metadata of all shards; where they disagree, the first decides. This reads every header.
+    pub fn metadata(&self) -> Result<&Metadata> {
+        let headers = self.shards.headers()?;
+        if let [(_, only)] = headers[..] {
+            return Ok(&only.catalog.metadata);
+        }
+        Ok(self.merged_metadata.get_or_init(|| {
+            let mut merged = Metadata::new();
+            headers.iter().rev().for_each(|(_, header)| merged.extend(header.catalog.metadata.clone()));
+            merged
+        }))
+    }
+
+    /// Every tensor, sorted by name. The first call reads every header, in parallel.
+    pub fn tensors(&self) -> Result<Vec<TensorInfo<'_>>> {
+        Ok(self.shards.listing()?.iter().map(|location| self.info_at(*location)).collect())
+    }
+
+    /// Every tensor, in the order in which the shards store them.
+    pub fn tensors_in_file_order(&self) -> Result<Vec<TensorInfo<'_>>> {
+        self.in_file_order(self.shards.listing()?.to_vec())
+    }
+
+    /// The named tensors, each once, in the order in which the shards store them. This reads only their headers.
+    pub fn named_in_file_order(
+        &self,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<TensorInfo<'_>>> {
+        self.in_file_order(names.into_iter().map(|name| self.locate(name.as_ref())).collect::<Result<_>>()?)
+    }
+
+    fn in_file_order(&self, mut locations: Vec<Location>) -> Result<Vec<TensorInfo<'_>>> {
+        locations.sort_by_cached_key(|location| {
+            (location.shard, self.info_at(*location).stored_at(), location.entry)
+        });
+        locations.dedup_by_key(|location| (location.shard, location.entry));
+        Ok(locations.into_iter().map(|location| self.info_at(location)).collect())
+    }
+
+    /// Whether [`tensors`](Self::tensors) lists `name`. A name that the index lacks takes every header to rule out.
+    pub fn contains(&self, name: &str) -> Result<bool> {
+        self.shards.shared.pool.check_open()?;
+        match self.shards.indexed(name) {
+            Some(shard) => Ok(shard.is_present()),
+            None => Ok(self.shards.find(name)?.is_some()),
+        }
+    }
+
+    /// Describes a tensor. An unknown name is [`ErrorKind::UnknownTensor`], and the message offers near ones.
+    pub fn info(&self, name: &str) -> Result<TensorInfo<'_>> {
+        self.locate(name).map(|location| self.info_at(location))
+    }
+
+    /// A tensor to read or map. This reads none of its data.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        let location = self.locate(name)?;
+        Tensor::open(self.shards.header(location), location.entry as usize)
+    }
+
+    /// Refuses further calls here and on every [`Tensor`], closes the files and unmaps those with no
+    /// [`MappedBytes`](crate::MappedBytes) out. A read under way ends, or fails with [`ErrorKind::Closed`].
+    pub fn close(&self) {
+        self.shards.shared.pool.close();
+        self.shards.shared.cache.clear();
+    }
+
+    fn info_at(&self, location: Location) -> TensorInfo<'_> {
+        TensorInfo { header: self.shards.header(location), entry: self.shards.entry(location) }
+    }
+
+    fn locate(&self, name: &str) -> Result<Location> {
+        if let Some(location) = self.shards.find(name)? {
+            return Ok(location);
+        }
+        let listing = self.shards.listing()?;
+        let near = near_names::nearest(
+            name,
+            listing.iter().map(|location| self.shards.entry(*location).name.as_str()),
+        );
+        let mut message = format!("no tensor is named '{}' among {}", excerpt(name), listing.len());
+        if !near.is_empty() {
+            let near: Vec<_> = near.into_iter().map(excerpt).collect();
+            message += &format!("; the nearest names are '{}'", near.join("', '"));
+        }
+        if name == "lm_head.weight" {
+            message += "; a model with tied weights stores only its embedding table";
+        }
+        if !self.missing_shards().is_empty() {
+            message += "; some shards are missing";
+        }
+        Err(Error::new(ErrorKind::UnknownTensor, message).in_file(self.path()))
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Checkpoint").field(&self.path()).finish()
+    }
+}

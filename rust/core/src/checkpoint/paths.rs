@@ -1,0 +1,66 @@
+//! The one rule for files that are named by other files.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::catalog::FileName;
+use crate::error::{Error, Result};
+use crate::json::excerpt;
+
+/// `text` as a path below a folder, with `/` between its names and no `.` among them.
+///
+/// The check is on the text, so symbolic links are followed. It refuses the same on every system.
+pub(super) fn relative(text: &str) -> Result<String> {
+    let refuse = |why| Err(Error::malformed(format!("the path '{}' is refused: {why}", excerpt(text))));
+    let has_drive =
+        matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    if has_drive
+        || text.starts_with('\\')
+        || text.split(['/', '\\']).any(|name| name == "..")
+        || !Path::new(text).components().all(is_plain)
+    {
+        return refuse("an absolute path or one with '..' could lead outside the checkpoint's folder");
+    }
+    let names: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+    if names.is_empty() || text.contains('\0') {
+        return refuse("it is not the name of a file");
+    }
+    Ok(names.join("/"))
+}
+
+/// Where the file lies that `owner` calls `name`: beside `owner` as given, and not beside a link's target.
+pub(super) fn resolve(owner: &Path, name: &FileName) -> Result<PathBuf> {
+    match name {
+        FileName::Relative(text) => Ok(owner.with_file_name(relative(text)?)),
+        FileName::Labelled(label) => {
+            let mut name = owner.file_stem().unwrap_or_default().to_owned();
+            name.push("-");
+            name.push(relative(label)?);
+            if let Some(extension) = owner.extension() {
+                name.push(".");
+                name.push(extension);
+            }
+            Ok(owner.with_file_name(name))
+        }
+    }
+}
+
+/// `path` as a message spells it for a reader who knows `folder`.
+pub(super) fn from_folder(folder: &Path, path: &Path) -> String {
+    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+}
+
+/// The error that names every absent file of the checkpoint at `owner`.
+pub(super) fn missing(owner: &Path, paths: Vec<PathBuf>) -> Error {
+    let folder = owner.parent().unwrap_or(owner);
+    let describe = |path: &PathBuf| {
+        let note = if path.is_symlink() { " (a link to nothing)" } else { "" };
+        from_folder(folder, path) + note
+    };
+    let names = paths.iter().map(describe).collect::<Vec<_>>().join(", ");
+    let count =
+        if paths.len() == 1 { "a shard is".to_owned() } else { format!("{} shards are", paths.len()) };
+    let message =
+        format!("{count} missing: {names}; finish the download, or open with missing shards allowed");
+    Error::new(crate::ErrorKind::MissingFile, message).in_file(owner).with_paths(paths)
+}

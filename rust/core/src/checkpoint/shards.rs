@@ -1,0 +1,201 @@
+//! Resolves names across the shards of a checkpoint.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::index::Index;
+use super::shard::{Header, Shard, Shared};
+use crate::catalog::{Entry, Split};
+use crate::error::{Error, ErrorKind, Result};
+use crate::parallel;
+
+/// Reading a header mostly waits for storage, so more threads than cores pay off.
+const HEADER_THREADS_PER_CORE: usize = 2;
+
+/// An entry of a shard whose header has been read.
+#[derive(Clone, Copy)]
+pub(super) struct Location {
+    pub shard: u32,
+    pub entry: u32,
+}
+
+pub(super) struct Shards {
+    /// The index, or else the file that was opened.
+    pub path: PathBuf,
+    pub all: Vec<Shard>,
+    pub shared: Arc<Shared>,
+    index: Option<Index>,
+    /// Sorted by name.
+    listing: OnceLock<Vec<Location>>,
+    listing_lock: Mutex<()>,
+}
+
+impl Shards {
+    pub(super) fn new(
+        path: PathBuf,
+        all: Vec<Shard>,
+        index: Option<Index>,
+        shared: Arc<Shared>,
+    ) -> Result<Self> {
+        let shards =
+            Self { path, all, shared, index, listing: OnceLock::new(), listing_lock: Mutex::new(()) };
+        // Without an index, no name can be resolved until every header has been read.
+        if shards.index.is_none() {
+            shards.listing()?;
+        }
+        Ok(shards)
+    }
+
+    pub(super) fn header(&self, location: Location) -> &Arc<Header> {
+        self.all[location.shard as usize].header_if_read().expect("a location comes from a header")
+    }
+
+    pub(super) fn entry(&self, location: Location) -> &Entry {
+        &self.header(location).catalog.entries[location.entry as usize]
+    }
+
+    /// The shard that the index gives for `name`.
+    pub(super) fn indexed(&self, name: &str) -> Option<&Shard> {
+        Some(&self.all[self.index.as_ref()?.find(name)?.1])
+    }
+
+    /// Reads one header for a name in the index, and all of them for any other.
+    pub(super) fn find(&self, name: &str) -> Result<Option<Location>> {
+        self.shared.pool.check_open()?;
+        let Some((_, number)) = self.index.as_ref().and_then(|index| index.find(name)) else {
+            let listing = self.listing()?;
+            let found = listing.binary_search_by(|location| self.entry(*location).name.as_str().cmp(name));
+            return Ok(found.ok().map(|position| listing[position]));
+        };
+        let shard = &self.all[number];
+        if !shard.is_present() {
+            let path = &shard.origin.path;
+            let error = Error::new(ErrorKind::MissingFile, "its shard is missing; finish the download");
+            return Err(error.in_file(path).in_tensor(name).with_paths(vec![path.clone()]));
+        }
+        let entry = shard.header(&self.shared)?.position_of(name).ok_or_else(|| self.lacks(shard, name))?;
+        Ok(Some(Location { shard: number as u32, entry: entry as u32 }))
+    }
+
+    fn lacks(&self, shard: &Shard, name: &str) -> Error {
+        let index = self.path.file_name().unwrap_or_default().display();
+        let message =
+            format!("{index} lists it in this shard, which does not hold it; the two do not belong together");
+        Error::malformed(message).in_file(&shard.origin.path).in_tensor(name)
+    }
+
+    /// The headers of all shards that are present, with their numbers, read in parallel.
+    pub(super) fn headers(&self) -> Result<Vec<(u32, &Arc<Header>)>> {
+        self.shared.pool.check_open()?;
+        let unread: Vec<_> = (self.all.iter())
+            .filter(|shard| shard.is_present() && shard.header_if_read().is_none())
+            .collect();
+        let threads = match self.shared.options.thread_count() {
+            1 => 1,
+            threads => threads.saturating_mul(HEADER_THREADS_PER_CORE),
+        };
+        parallel::for_each(threads, unread.into_iter(), |shard| shard.header(&self.shared).map(drop))?;
+        Ok((0..)
+            .zip(&self.all)
+            .filter_map(|(number, shard)| Some((number, shard.header_if_read()?)))
+            .collect())
+    }
+
+    pub(super) fn listing(&self) -> Result<&[Location]> {
+        self.shared.pool.check_open()?;
+        if let Some(listing) = self.listing.get() {
+            return Ok(listing);
+        }
+        let _listing = self.listing_lock.lock();
+        if let Some(listing) = self.listing.get() {
+            return Ok(listing);
+        }
+        let listing = self.list()?;
+        Ok(self.listing.get_or_init(|| listing))
+    }
+
+    fn list(&self) -> Result<Vec<Location>> {
+        let headers = self.headers()?;
+        let mut named = match &self.index {
+            Some(index) => self.settle_by_index(index, &headers)?,
+            None => {
+                self.check_split(&headers)?;
+                headers.iter().flat_map(|(number, header)| entries_of(*number, header)).collect()
+            }
+        };
+        // An index is usually sorted, as each header is, and this sort merges what is already in order.
+        if !named.is_sorted_by(|a, b| a.0 < b.0) {
+            named.sort_by_key(|(name, _)| *name);
+            if let Some(pair) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+                let [first, second] = [0, 1].map(|which| &self.all[pair[which].1.shard as usize].origin.path);
+                let message = format!("{} defines it too, and no index says which to use", second.display());
+                return Err(Error::malformed(message).in_file(first).in_tensor(pair[0].0));
+            }
+        }
+        Ok(named.into_iter().map(|(_, location)| location).collect())
+    }
+
+    /// The entries that the index picks, in its order, and then those that it omits.
+    fn settle_by_index<'a>(
+        &self,
+        index: &Index,
+        headers: &[(u32, &'a Arc<Header>)],
+    ) -> Result<Vec<(&'a str, Location)>> {
+        let (mut picked, mut omitted) = (vec![None; index.len()], Vec::new());
+        for (name, location) in headers.iter().flat_map(|(number, header)| entries_of(*number, header)) {
+            match index.find(name) {
+                Some((row, shard)) if shard == location.shard as usize => {
+                    picked[row] = Some((name, location))
+                }
+                Some(_) => {}
+                None => omitted.push((name, location)),
+            }
+        }
+        for (name, shard) in (0..picked.len()).filter(|row| picked[*row].is_none()).map(|row| index.row(row))
+        {
+            if self.all[shard].is_present() {
+                return Err(self.lacks(&self.all[shard], &name));
+            }
+        }
+        Ok(picked.into_iter().flatten().chain(omitted).collect())
+    }
+
+    /// Parts that record their place in a set must agree with their names and with each other.
+    fn check_split(&self, headers: &[(u32, &Arc<Header>)]) -> Result<()> {
+        let count = self.all.len();
+        let Some(first) = headers.iter().find_map(|(_, header)| header.catalog.split) else { return Ok(()) };
+        let total: usize = headers.iter().map(|(_, header)| header.catalog.entries.len()).sum();
+        for (number, header) in headers {
+            let fault = match header.catalog.split {
+                Some(split) if split.count <= 1 && count == 1 => continue,
+                Some(Split { number: said, count: of, .. }) if (said, of) != (*number as usize, count) => {
+                    format!(
+                        "it says that it is part {} of {of}, but was opened as part {} of {count}",
+                        said + 1,
+                        number + 1
+                    )
+                }
+                Some(split) if split.tensor_count == first.tensor_count => continue,
+                _ => "it does not belong to the same split model as the other parts".to_owned(),
+            };
+            return Err(Error::malformed(fault).in_file(&header.origins[0].path));
+        }
+        match first.tensor_count {
+            Some(expected) if count > 1 && headers.len() == count && expected != total as u64 => {
+                let message = format!(
+                    "its parts hold {total} tensors, but it records {expected}; they are from different models"
+                );
+                Err(Error::malformed(message).in_file(&self.path))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn entries_of(shard: u32, header: &Header) -> impl Iterator<Item = (&str, Location)> {
+    (0..)
+        .zip(&header.catalog.entries)
+        .map(move |(entry, Entry { name, .. })| (name.as_str(), Location { shard, entry }))
+}

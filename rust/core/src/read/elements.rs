@@ -1,0 +1,119 @@
+//! A tensor or a view of one, as an offset and strides into some bytes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::cache::Cache;
+use super::runs::Runs;
+use super::strided::Strided;
+use super::tiled::Tiled;
+use super::transform::Transform;
+use crate::catalog::{Dense, Shape};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::source::{Slice, Source};
+
+/// Cutting one of these reads nothing, and gives another over the same bytes.
+#[derive(Clone)]
+pub(crate) struct Elements {
+    source: Arc<dyn Source>,
+    /// Where element 0 lies in `source`.
+    byte_offset: u64,
+    dtype: DType,
+    shape: Shape,
+    /// In elements, as are `first` and `end`.
+    strides: Shape,
+    first: u64,
+    /// One past the last element of the uncut tensor. Only there may a view end inside a byte.
+    end: u64,
+    transform: Transform,
+}
+
+impl Elements {
+    /// `source` holds a validated tensor, row-major and little-endian.
+    pub(crate) fn row_major(source: Arc<dyn Source>, dtype: DType, shape: &Shape) -> Self {
+        let mut strides = Shape::from_elem(1, shape.len());
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis].max(1);
+        }
+        let (end, transform) = (shape.iter().product(), Transform::default());
+        Self { source, byte_offset: 0, dtype, shape: shape.clone(), strides, first: 0, end, transform }
+    }
+
+    /// `source` is the decoded blob of `dense`.
+    pub(super) fn dense(source: Arc<dyn Source>, dense: &Dense, dtype: DType, shape: &Shape) -> Result<Self> {
+        let mut elements = Self::row_major(source, dtype, shape);
+        if elements.count() > 0 {
+            elements.byte_offset = dense.byte_offset;
+            elements.transform = Transform::of(dense, dtype)?;
+            if let Some(strides) = &dense.strides {
+                elements.strides = Shape::from_slice(strides);
+            }
+        }
+        Ok(elements)
+    }
+
+    pub(crate) fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// Whether the stored bytes are already the little-endian values.
+    pub(crate) fn is_as_stored(&self) -> bool {
+        self.transform.is_identity()
+    }
+
+    /// Keeps `range` of `axis`. Both must be in bounds.
+    pub(crate) fn narrow(mut self, axis: usize, range: Range<u64>) -> Self {
+        self.shape[axis] = range.end - range.start;
+        // The strides of an empty tensor were never validated.
+        self.first = if self.count() > 0 { self.first + range.start * self.strides[axis] } else { 0 };
+        self
+    }
+
+    /// Removes an axis of size 1.
+    pub(crate) fn squeeze(mut self, axis: usize) -> Self {
+        self.shape.remove(axis);
+        self.strides.remove(axis);
+        self
+    }
+
+    /// The bytes of `source` that hold these elements, or `None` if they begin or end inside a block.
+    pub(crate) fn runs(&self) -> Option<Runs> {
+        let count = self.count();
+        if count == 0 {
+            return Some(Runs::new(self.byte_offset, 0, []));
+        }
+        let mut axes = self.shape.iter().zip(&self.strides).filter(|(size, _)| **size > 1).rev().peekable();
+        let mut run = 1;
+        while let Some((size, _)) = axes.next_if(|(_, stride)| **stride == run) {
+            run *= size;
+        }
+        let (block_elements, block_bytes) = (self.dtype.block_elements(), self.dtype.block_bytes());
+        let bytes = |elements: u64| {
+            elements.is_multiple_of(block_elements).then(|| elements / block_elements * block_bytes)
+        };
+        let ends_the_tensor = run == count && self.first + count == self.end;
+        let run_bytes = if ends_the_tensor { self.dtype.size_in_bytes(run) } else { bytes(run) }?;
+        let steps: Vec<_> =
+            axes.rev().map(|(size, stride)| Some((*size, bytes(*stride)?))).collect::<Option<_>>()?;
+        Some(Runs::new(self.byte_offset + bytes(self.first)?, run_bytes, steps))
+    }
+
+    /// The row-major, little-endian bytes. This reads nothing yet.
+    pub(crate) fn open(&self, cache: &Arc<Cache>) -> Result<Arc<dyn Source>> {
+        let runs = self.runs().ok_or_else(|| {
+            let (dtype, block) = (self.dtype, self.dtype.block_elements());
+            Error::unsupported(format!("its strides cut {dtype} blocks of {block} elements"))
+        })?;
+        let gathered: Arc<dyn Source> = match runs.as_range() {
+            Some(range) => Arc::new(Slice::new(&self.source, range.start, range.end - range.start)?),
+            None if runs.is_permuted() => Arc::new(Tiled::new(Strided::new(&self.source, runs), cache)),
+            None => Arc::new(Strided::new(&self.source, runs)),
+        };
+        Ok(self.transform.apply_to(gathered, self.dtype))
+    }
+}

@@ -1,0 +1,22 @@
+//! Buffers that stay in the CPU's cache between a read and its decoding, reused by each thread.
+
+use std::cell::RefCell;
+
+/// The length of every scratch buffer.
+pub(crate) const SCRATCH_BYTES: usize = 128 << 10;
+
+const ALIGNMENT: usize = 4096;
+
+thread_local! {
+    static IDLE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Lends `work` [`SCRATCH_BYTES`] page-aligned bytes with leftover contents. Calls may nest.
+pub(crate) fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();
+    let mut buffer = idle.unwrap_or_else(|| vec![0; SCRATCH_BYTES + ALIGNMENT]);
+    let start = buffer.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    let result = work(&mut buffer[start..][..SCRATCH_BYTES]);
+    let _ = IDLE.try_with(|idle| idle.borrow_mut().push(buffer));
+    result
+}

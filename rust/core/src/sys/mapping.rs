@@ -1,0 +1,151 @@
+//! Memory mappings, counted across the process. This crate never dereferences one.
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+
+/// A place among the [`limits::LIVE_MAPPINGS`].
+struct Permit;
+
+impl Permit {
+    fn take() -> Result<Self> {
+        let permit = (LIVE.fetch_add(1, Ordering::Relaxed), Self);
+        if permit.0 < limits::LIVE_MAPPINGS {
+            return Ok(permit.1);
+        }
+        let message = format!(
+            "{} files are mapped already, which is the limit; drop buffers that are no longer needed",
+            limits::LIVE_MAPPINGS
+        );
+        Err(Error::new(ErrorKind::TooManyMappings, message))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        LIVE.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A range of a file in memory, unmapped on drop.
+pub(crate) struct Mapping {
+    pub(super) raw: MmapRaw,
+    writable: bool,
+    _permit: Permit,
+}
+
+impl Mapping {
+    /// Maps the first `size` bytes read-only: shared, or private where the mount refuses that.
+    pub(crate) fn read_only(file: &File, size: u64) -> Result<Self> {
+        Self::new(0..size, false, |options| {
+            options.map_raw_read_only(file).or_else(|refusal| {
+                log::debug!("a shared mapping was refused ({refusal}); trying a private one");
+                // SAFETY: the mapping becomes a raw one at once, so no reference to its bytes exists.
+                unsafe { options.map_copy_read_only(file) }.map(MmapRaw::from)
+            })
+        })
+    }
+
+    /// Maps `range` so that writes go to private pages and never reach the file.
+    pub(crate) fn copy_on_write(file: &File, range: Range<u64>) -> Result<Self> {
+        // SAFETY: the mapping becomes a raw one at once, so no reference to its bytes exists.
+        Self::new(range, true, |options| {
+            unsafe { options.no_reserve_swap().map_copy(file) }.map(MmapRaw::from)
+        })
+    }
+
+    fn new(
+        range: Range<u64>,
+        writable: bool,
+        map: impl FnOnce(&mut MmapOptions) -> io::Result<MmapRaw>,
+    ) -> Result<Self> {
+        let size = range.end - range.start;
+        let length = usize::try_from(size)
+            .map_err(|_| Error::unsupported("it is too large to map on this platform"))?;
+        let permit = Permit::take()?;
+        match map(MmapOptions::new().offset(range.start).len(length)) {
+            Ok(raw) => Ok(Self { raw, writable, _permit: permit }),
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(Error::new(
+                ErrorKind::TooManyMappings,
+                format!(
+                    "cannot map {size} bytes ({error}); look at `ulimit -v` and `sysctl vm.max_map_count`"
+                ),
+            )),
+            Err(error) => Err(Error::unsupported(format!(
+                "its file system refuses to map it ({error}); copying reads still work"
+            ))),
+        }
+    }
+
+    /// Takes the pages out of this process's resident set. They come back from the file when touched.
+    pub(crate) fn drop_resident_pages(&self) {
+        #[cfg(unix)]
+        if !self.writable {
+            // SAFETY: a read-only file mapping has no private changes to lose.
+            let _ = unsafe { self.raw.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
+/// Bytes of a mapped file. The mapping lasts as long as any clone of this, whether or not its checkpoint is closed.
+///
+/// Touching the bytes after the file has been truncated kills the process. Replacing the file by rename is safe.
+#[derive(Clone)]
+pub struct MappedBytes {
+    mapping: Arc<Mapping>,
+    range: Range<usize>,
+}
+
+impl MappedBytes {
+    /// `range` counts from the start of the mapping, and must lie inside it.
+    pub(crate) fn new(mapping: Arc<Mapping>, range: Range<u64>) -> Self {
+        assert!(range.start <= range.end && range.end <= mapping.raw.len() as u64);
+        Self { mapping, range: range.start as usize..range.end as usize }
+    }
+
+    /// The first byte, at any alignment. Write through it only if [`is_writable`](Self::is_writable).
+    pub fn as_ptr(&self) -> *const u8 {
+        self.mapping.raw.as_ptr().wrapping_add(self.range.start)
+    }
+
+    /// How many bytes there are.
+    pub fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Whether there are no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// Whether this is a private copy-on-write mapping.
+    pub fn is_writable(&self) -> bool {
+        self.mapping.writable
+    }
+
+    /// Borrows the bytes, without copying.
+    ///
+    /// # Safety
+    ///
+    /// While the slice lives, nothing may truncate the file or change these bytes of it.
+    pub unsafe fn as_slice(&self) -> &[u8] {
+        // SAFETY: `new` checked the range against the mapping, which `self` keeps; the caller vouches for the file.
+        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len()) }
+    }
+}
+
+impl fmt::Debug for MappedBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MappedBytes").field("address", &self.as_ptr()).field("len", &self.len()).finish()
+    }
+}

@@ -1,0 +1,77 @@
+//! Positional reads, and hints about the ones to come.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+/// Fills `dst` from `offset`, across short and interrupted reads. The end of the file is `UnexpectedEof`.
+pub(crate) fn read_exact_at(file: &File, mut offset: u64, mut dst: &mut [u8]) -> io::Result<()> {
+    while !dst.is_empty() {
+        #[cfg(unix)]
+        let outcome = std::os::unix::fs::FileExt::read_at(file, dst, offset);
+        #[cfg(windows)]
+        let outcome = std::os::windows::fs::FileExt::seek_read(file, dst, offset);
+        match outcome {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => {
+                offset += count as u64;
+                dst = &mut dst[count..];
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Fills `dst` from the page cache alone, and says whether that worked. `None` means that this file system
+/// cannot tell. Any other failure is left for the blocking read that follows to report.
+#[cfg(target_os = "linux")]
+pub(crate) fn read_if_cached(file: &File, offset: u64, dst: &mut [u8]) -> Option<bool> {
+    use std::os::fd::AsRawFd;
+
+    let vector = libc::iovec { iov_base: dst.as_mut_ptr().cast(), iov_len: dst.len() };
+    // SAFETY: the one vector is exactly `dst`, and the descriptor is open while `file` is borrowed.
+    let count =
+        unsafe { libc::preadv2(file.as_raw_fd(), &vector, 1, offset.try_into().ok()?, libc::RWF_NOWAIT) };
+    match count {
+        -1 => match io::Error::last_os_error().raw_os_error() {
+            Some(libc::EOPNOTSUPP | libc::ENOSYS | libc::EINVAL | libc::EPERM) => None,
+            _ => Some(false),
+        },
+        _ => Some(count as usize == dst.len()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn read_if_cached(_: &File, _: u64, _: &mut [u8]) -> Option<bool> {
+    None
+}
+
+/// Asks the kernel to start reading `range`, without waiting for it. A hint: it does nothing on Windows.
+pub(crate) fn announce(file: &File, range: Range<u64>) {
+    // To the kernel, a length of zero means the rest of the file.
+    if range.is_empty() {
+        return;
+    }
+    #[cfg(target_os = "linux")]
+    if let (Ok(offset), Ok(length)) = (range.start.try_into(), (range.end - range.start).try_into()) {
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+        // SAFETY: the call takes no pointer, and the descriptor is open while `file` is borrowed.
+        unsafe { libc::posix_fadvise(descriptor, offset, length, libc::POSIX_FADV_WILLNEED) };
+    }
+    #[cfg(target_os = "macos")]
+    if let Ok(ra_offset) = range.start.try_into() {
+        let ra_count = (range.end - range.start).try_into().unwrap_or(libc::c_int::MAX);
+        let advice = libc::radvisory { ra_offset, ra_count };
+        // SAFETY: F_RDADVISE reads one `radvisory`, which outlives the call.
+        unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), libc::F_RDADVISE, &advice) };
+    }
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    let _ = file;
+}
+
+/// Whether closing another file would let the failed `open` succeed.
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    cfg!(unix) && matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}

@@ -1,0 +1,87 @@
+//! Zero-copy access to tensors that lie in a file just as they are used.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Tensor;
+use crate::catalog::{Encoding, Layout};
+use crate::error::{Error, Result};
+use crate::file::DataFile;
+use crate::sys::MappedBytes;
+
+/// Where a tensor's row-major, little-endian bytes lie in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileRange<'a> {
+    path: &'a Path,
+    byte_offset: u64,
+    size_in_bytes: u64,
+}
+
+impl<'a> FileRange<'a> {
+    /// The absolute path of the file, with links left as they were given.
+    pub fn path(&self) -> &'a Path {
+        self.path
+    }
+
+    /// Where the bytes start, from the start of the file.
+    pub fn byte_offset(&self) -> u64 {
+        self.byte_offset
+    }
+
+    /// How many bytes there are.
+    pub fn size_in_bytes(&self) -> u64 {
+        self.size_in_bytes
+    }
+}
+
+impl Tensor {
+    /// Where its bytes lie. If they cannot be mapped, the error is `Unsupported` and says why.
+    pub fn file_range(&self) -> Result<FileRange<'_>> {
+        let (file, range) = self.in_file()?;
+        Ok(FileRange { path: file.path(), byte_offset: range.start, size_in_bytes: range.end - range.start })
+    }
+
+    /// Its bytes, read-only and without a copy. All the tensors of a file share one mapping.
+    pub fn map(&self) -> Result<MappedBytes> {
+        let (file, range) = self.in_file()?;
+        file.map(range).map_err(|error| self.named(error))
+    }
+
+    /// `length` of its bytes from `byte_offset`, in a new, writable mapping whose changes never reach the file or
+    /// any other mapping. A page is copied when it is first written.
+    pub fn map_copy_on_write(&self, byte_offset: u64, length: u64) -> Result<MappedBytes> {
+        let (file, range) = self.in_file()?;
+        self.check_range("bytes", byte_offset, length, self.size_in_bytes())?;
+        let start = range.start + byte_offset;
+        file.map_copy_on_write(start..start + length).map_err(|error| self.named(error))
+    }
+
+    fn in_file(&self) -> Result<(&Arc<DataFile>, Range<u64>)> {
+        let refuse = |why: &str| {
+            let message = format!("it cannot be mapped, because {why}; copying reads work on it");
+            Err(self.named(Error::unsupported(message)))
+        };
+        let blob = match &self.entry().layout {
+            Layout::Dense(dense) => &dense.blob,
+            Layout::Opaque(reason) => return Err(self.named(Error::unsupported(reason.clone()))),
+            Layout::Sparse(_) => return refuse("it is sparse"),
+        };
+        let Some(file) = &self.header.origins[blob.file as usize].file else {
+            return refuse("it is not in a file");
+        };
+        if self.element_count() == 0 {
+            return Ok((file, blob.offset..blob.offset));
+        }
+        if blob.encoding != Encoding::Raw {
+            return refuse("it is stored compressed or encoded");
+        }
+        if !self.elements.is_as_stored() {
+            return refuse("it is stored big-endian, negated or conjugated");
+        }
+        match self.elements.runs().and_then(|runs| runs.as_range()) {
+            Some(range) => Ok((file, blob.offset + range.start..blob.offset + range.end)),
+            None => refuse("it is strided: its elements are not contiguous and row-major in the file"),
+        }
+    }
+}

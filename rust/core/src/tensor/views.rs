@@ -1,0 +1,76 @@
+//! Views: parts of a tensor that are tensors themselves. Making one reads nothing.
+
+use std::sync::Arc;
+
+use super::Tensor;
+use crate::error::{Error, Result};
+use crate::read::Elements;
+
+impl Tensor {
+    /// The `length` indices of `axis` from `start`. A view that is contiguous in its file can be mapped; any other
+    /// reads only its own bytes. A cut inside a block is `InvalidArgument`.
+    pub fn narrow(&self, axis: usize, start: u64, length: u64) -> Result<Self> {
+        self.view(self.cut(axis, start, length)?)
+    }
+
+    /// One index of `axis`, without that axis: an expert of a stacked tensor, say.
+    pub fn select(&self, axis: usize, index: u64) -> Result<Self> {
+        self.view(self.cut(axis, index, 1)?.squeeze(axis))
+    }
+
+    /// Consecutive views of the given `sizes`, which must add up to the size of `axis`.
+    pub fn split(&self, axis: usize, sizes: &[u64]) -> Result<Vec<Self>> {
+        let size = self.size_of_axis(axis)?;
+        if sizes.iter().try_fold(0u64, |sum, size| sum.checked_add(*size)) != Some(size) {
+            return Err(
+                self.refuse(format!("the sizes {sizes:?} do not add up to {size}, the size of axis {axis}"))
+            );
+        }
+        let mut start = 0;
+        let next = |length: &u64| {
+            start += length;
+            self.narrow(axis, start - length, *length)
+        };
+        sizes.iter().map(next).collect()
+    }
+
+    /// The share of `axis` that belongs to `rank`, counted from zero, among `world_size` ranks.
+    ///
+    /// Where the axis does not divide evenly, the first ranks get one index more, as in `torch.tensor_split`.
+    pub fn partition(&self, axis: usize, rank: u64, world_size: u64) -> Result<Self> {
+        let size = self.size_of_axis(axis)?;
+        if rank >= world_size {
+            return Err(self.refuse(format!("rank {rank} is not among {world_size} ranks")));
+        }
+        let (share, longer) = (size / world_size, size % world_size);
+        self.narrow(axis, rank * share + rank.min(longer), share + u64::from(rank < longer))
+    }
+
+    fn size_of_axis(&self, axis: usize) -> Result<u64> {
+        self.check_open()?;
+        let shape = self.shape();
+        shape.get(axis).copied().ok_or_else(|| self.refuse(format!("the shape {shape:?} has no axis {axis}")))
+    }
+
+    fn cut(&self, axis: usize, start: u64, length: u64) -> Result<Elements> {
+        self.check_range(&format!("indices of axis {axis}"), start, length, self.size_of_axis(axis)?)?;
+        let elements = self.elements.clone().narrow(axis, start..start + length);
+        if elements.runs().is_none() {
+            let (dtype, block) = (self.dtype, self.dtype.block_elements());
+            return Err(self.refuse(format!(
+                "{length} indices of axis {axis} from {start} cut inside a block; the block size of {dtype} is \
+                 {block} elements"
+            )));
+        }
+        Ok(elements)
+    }
+
+    fn view(&self, elements: Elements) -> Result<Self> {
+        let bytes = elements.open(&self.header.context.cache).map_err(|error| self.named(error))?;
+        Ok(Self { header: Arc::clone(&self.header), elements, bytes, ..*self })
+    }
+
+    fn refuse(&self, message: String) -> Error {
+        self.named(Error::invalid_argument(message))
+    }
+}

@@ -1,0 +1,92 @@
+//! Every fixture of every format must give the answers that its own library gave.
+
+use std::fs;
+use std::panic::catch_unwind;
+use std::path::Path;
+
+use serde_json::Value;
+use tensormap::{Checkpoint, Tensor};
+
+use crate::support::*;
+
+#[test]
+fn every_case_gives_its_recorded_answers() {
+    // Another set of cases, such as one generated from another seed.
+    let root = std::env::var_os("TENSORMAP_TEST_FIXTURES").map_or_else(fixtures, Into::into);
+    let mut cases: Vec<_> = folders_in(&root).iter().flat_map(|format| folders_in(format)).collect();
+    cases.retain(|case| case.join("case.json").exists() && (cfg!(unix) || !case.join("links.json").exists()));
+    assert!(cases.len() > 50);
+    cases.retain(|case| catch_unwind(|| check_case(case)).is_err());
+    assert!(cases.is_empty(), "failed: {cases:#?}");
+}
+
+fn check_case(folder: &Path) {
+    let case = read_json(&folder.join("case.json"));
+    let copy = tempfile::tempdir().unwrap();
+    let folder = if folder.join("links.json").exists() { with_links(folder, copy.path()) } else { folder };
+    let opened = Checkpoint::open(folder.join(case["open"].as_str().unwrap()));
+    let listed = opened.and_then(|checkpoint| checkpoint.tensors().map(drop).map(|()| checkpoint));
+    if case["expect"] == "error" {
+        let words: Vec<_> =
+            case["mentions"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+        return assert_mentions(&listed.unwrap_err(), &words);
+    }
+    let (checkpoint, expected) = (listed.unwrap(), case["tensors"].as_object().unwrap());
+    let names: Vec<_> = checkpoint.tensors().unwrap().iter().map(|info| info.name()).collect();
+    assert_eq!(names, expected.keys().collect::<Vec<_>>());
+    for (name, answers) in expected {
+        check_tensor(&checkpoint.tensor(name).unwrap(), answers);
+    }
+}
+
+fn with_links<'a>(folder: &Path, copy: &'a Path) -> &'a Path {
+    copy_folder(folder, copy);
+    #[cfg(unix)]
+    for (link, target) in read_json(&folder.join("links.json")).as_object().unwrap() {
+        fs::create_dir_all(copy.join(link).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target.as_str().unwrap(), copy.join(link)).unwrap();
+    }
+    copy
+}
+
+fn check_tensor(tensor: &Tensor, answers: &Value) {
+    assert_eq!(answers["dtype"], tensor.dtype().name(), "{tensor:?}");
+    assert_eq!(answers["shape"], Value::from(tensor.shape()), "{tensor:?}");
+    let bytes = bytes_of(tensor);
+    assert_eq!(answers["sha256"], sha256(&bytes), "{tensor:?}");
+    if let Ok(range) = tensor.file_range() {
+        let file = fs::read(range.path()).unwrap();
+        assert!(
+            file[range.byte_offset() as usize..][..range.size_in_bytes() as usize] == bytes,
+            "{tensor:?}"
+        );
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..8 {
+        let start = random.usize(0..=bytes.len());
+        let mut part = vec![0; random.usize(0..=bytes.len() - start)];
+        tensor.read_bytes(start as u64, &mut part).unwrap();
+        assert!(part == bytes[start..][..part.len()], "{tensor:?} from byte {start}");
+    }
+    if answers["f32_sha256"].is_string() {
+        let floats = floats_of(tensor);
+        assert_eq!(answers["f32_sha256"], sha256(bytemuck::cast_slice(&floats)), "{tensor:?}");
+        check_ranges_and_rows(tensor, &floats, &mut random);
+    }
+}
+
+fn check_ranges_and_rows(tensor: &Tensor, floats: &[f32], random: &mut fastrand::Rng) {
+    for _ in 0..8 {
+        let start = random.usize(0..=floats.len());
+        let mut part = vec![0.0; random.usize(0..=floats.len() - start)];
+        tensor.read_floats(start as u64, &mut part).unwrap();
+        assert!(bits(&part) == bits(&floats[start..][..part.len()]), "{tensor:?} from element {start}");
+    }
+    if let Some(&count @ 1..) = tensor.shape().first() {
+        let (rows, length) = ([0; 5].map(|_| random.u64(0..count)), floats.len() / count as usize);
+        let mut gathered = vec![0.0; rows.len() * length];
+        tensor.gather_rows(&rows, &mut gathered).unwrap();
+        let expected = rows.map(|row| &floats[row as usize * length..][..length]).concat();
+        assert!(bits(&gathered) == bits(&expected), "{tensor:?} rows {rows:?}");
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests of the public API, in one binary so that it is linked once.
+
+mod contract;
+mod opening;
+mod support;
+mod views;

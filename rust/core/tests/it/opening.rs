@@ -1,0 +1,181 @@
+//! Folders, indexes and damaged files, beyond the field cases.
+
+use std::fs;
+
+use tensormap::{Checkpoint, Error, ErrorKind, OpenOptions};
+
+use crate::support::*;
+
+fn weights(name: &str) -> Vec<u8> {
+    safetensors_with_header(
+        &format!(r#"{{"{name}":{{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}}}"#),
+        &[7],
+    )
+}
+
+fn index(pairs: &[(&str, &str)]) -> Vec<u8> {
+    let pairs: Vec<_> = pairs.iter().map(|(name, shard)| format!("{name:?}: {shard:?}")).collect();
+    format!(r#"{{"weight_map": {{{}}}}}"#, pairs.join(",")).into_bytes()
+}
+
+fn folder_of(files: &[(&str, Vec<u8>)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    folder
+}
+
+fn names(checkpoint: &Checkpoint) -> Result<String, Error> {
+    Ok(checkpoint.tensors()?.iter().map(|info| info.name()).collect::<Vec<_>>().join(" "))
+}
+
+fn list(files: &[(&str, Vec<u8>)]) -> Result<String, Error> {
+    names(&Checkpoint::open(folder_of(files).path())?)
+}
+
+#[test]
+fn numbered_sets_open_in_every_spelling() {
+    for [first, second] in [
+        ["model-1-of-2.safetensors", "model-2-of-2.safetensors"],
+        ["model-00001-of-000002.safetensors", "model-00002-of-000002.safetensors"],
+        ["model-00000-of-00001.safetensors", "model-00001-of-00001.safetensors"],
+        ["model-00000-of-00002.safetensors", "model-00001-of-00002.safetensors"],
+        ["model.safetensors-00001-of-00002.safetensors", "model.safetensors-00002-of-00002.safetensors"],
+        ["model-00001-of-00002.fp16.safetensors", "model-00002-of-00002.fp16.safetensors"],
+        ["Llama-3.2-00001-of-00002.SafeTensors", "Llama-3.2-00002-of-00002.SafeTensors"],
+    ] {
+        assert_eq!(list(&[(first, weights("a")), (second, weights("b"))]).unwrap(), "a b", "{first}");
+    }
+}
+
+#[test]
+fn trainer_state_and_other_binaries_are_not_candidates() {
+    let clutter = ["training_args.bin", "optimizer.pt", "rng_state_0.pth", "voices.bin", "search.index.json"];
+    let mut files: Vec<_> = clutter.into_iter().map(|name| (name, vec![1, 2, 3])).collect();
+    files.push(("adapter_model.safetensors", weights("a")));
+    assert_eq!(list(&files).unwrap(), "a");
+}
+
+#[test]
+fn a_stale_index_gives_way_to_a_variant_but_not_to_another_stem() {
+    let stale = ("model.safetensors.index.json", index(&[("a", "model-00001-of-00001.safetensors")]));
+    assert_eq!(list(&[stale.clone(), ("model.fp16.safetensors", weights("b"))]).unwrap(), "b");
+    let error = list(&[stale, ("consolidated.safetensors", weights("b"))]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::MissingFile);
+    assert_mentions(&error, &["model-00001-of-00001.safetensors"]);
+}
+
+#[test]
+fn an_index_in_utf_16_opens() {
+    let text = String::from_utf8(index(&[("é", "x.safetensors")])).unwrap();
+    let utf_16 = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    assert_eq!(
+        list(&[("model.safetensors.index.json", utf_16), ("x.safetensors", weights("é"))]).unwrap(),
+        "é"
+    );
+}
+
+#[test]
+fn paths_that_could_leave_the_folder_are_refused() {
+    for path in ["../x", "a/../x", "/x", "C:\\x", "c:/x", "\\\\host\\x", "..\\x"] {
+        let error = list(&[("model.safetensors.index.json", index(&[("a", path)])), ("x", weights("a"))])
+            .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Malformed);
+        assert_mentions(&error, &[path, "outside", "index.json"]);
+    }
+}
+
+#[test]
+fn a_header_is_read_only_when_its_shard_is_needed() {
+    let files = [("m.index.json", index(&[("a", "1"), ("b", "2")])), ("1", weights("a")), ("2", vec![0; 99])];
+    let folder = folder_of(&files);
+    let checkpoint = Checkpoint::open(folder.path()).unwrap();
+    assert_eq!(bytes_of(&checkpoint.tensor("a").unwrap()), [7]);
+    assert_eq!(checkpoint.tensor("b").unwrap_err().kind(), ErrorKind::Malformed);
+}
+
+#[test]
+fn a_partial_download_names_every_missing_shard_or_opens_on_request() {
+    let pairs = [("a", "one"), ("b", "two"), ("c", "three")];
+    let folder = folder_of(&[("model.safetensors.index.json", index(&pairs)), ("two", weights("b"))]);
+    let missing = ["one", "three"].map(|name| folder.path().join(name));
+    assert_eq!(Checkpoint::open(folder.path()).unwrap_err().paths(), missing);
+
+    let checkpoint =
+        Checkpoint::open_with(folder.path(), &OpenOptions::new().allow_missing_shards(true)).unwrap();
+    assert_eq!(checkpoint.missing_shards(), missing);
+    assert_eq!(names(&checkpoint).unwrap(), "b");
+    assert!(!checkpoint.contains("a").unwrap());
+    assert_eq!(checkpoint.tensor("a").unwrap_err().kind(), ErrorKind::MissingFile);
+}
+
+#[test]
+fn what_is_not_weights_is_called_what_it_is() {
+    let cases: [(&[u8], &str); 9] = [
+        (
+            b"\xef\xbb\xbfversion https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 5\r\n",
+            "git lfs pull",
+        ),
+        (b"\n\n<!doctype html><title>Sign in</title>", "HTML page"),
+        (b"<?xml version=\"1.0\"?><Error><Code>AccessDenied</Code></Error>", "AccessDenied"),
+        (b"{\"error\": \"Invalid username or password.\"}", "Invalid username"),
+        (b"Entry not found", "Entry not found"),
+        (b"../../blobs/5e7ba2", "symbolic link"),
+        (b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03", "gzip"),
+        (b"\x60\x00\x00", "truncated"),
+        (&[0xEE; 64], "not a sound safetensors file"),
+    ];
+    for (bytes, word) in cases {
+        let error = list(&[("model.safetensors", bytes.to_vec())]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Malformed);
+        assert_mentions(&error, &["model.safetensors", word]);
+    }
+}
+
+#[test]
+fn an_inconsistent_safetensors_header_names_the_tensor_and_the_cause() {
+    let tensor = |name, dtype, shape, range| {
+        format!(r#""{name}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":{range}}}"#)
+    };
+    for (header, word) in [
+        (tensor("w", "F33", "[1]", "[0,4]"), "F33"),
+        (tensor("w", "F32", "[2]", "[0,4]"), "does not match"),
+        (tensor("w", "F32", "[1]", "[4,0]"), "does not match"),
+        (tensor("w", "F32", "[-1]", "[0,4]"), "shape"),
+        (tensor("w", "F32", "[4294967296,4294967296]", "[0,4]"), "overflows"),
+        (tensor("w", "F4", "[7]", "[0,4]"), "whole bytes"),
+        (tensor("w", "U8", "[2]", "[2,4]"), "gap"),
+        (tensor("v", "U8", "[3]", "[0,3]") + "," + &tensor("w", "U8", "[2]", "[2,4]"), "overlaps"),
+        (r#""w":{"dtype":"F32","shape":[1]}"#.to_owned(), "data_offsets"),
+    ] {
+        let error =
+            list(&[("model.safetensors", safetensors_with_header(&format!("{{{header}}}"), &[0; 4]))])
+                .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Malformed);
+        assert_mentions(&error, &["model.safetensors", "'w'", word]);
+    }
+}
+
+#[test]
+fn an_unknown_name_is_offered_near_ones() {
+    let checkpoint = Checkpoint::open(fixtures().join("safetensors/llama-sharded")).unwrap();
+    for (typed, meant) in
+        [("model.embed_tokns.weight", "model.embed_tokens.weight"), ("norm.weight", "model.norm.weight")]
+    {
+        let error = checkpoint.info(typed).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::UnknownTensor);
+        assert_mentions(&error, &[&format!("names are '{meant}'")]);
+    }
+}
+
+#[test]
+fn more_shards_than_descriptors_all_stay_readable() {
+    let names: Vec<_> = (1..=600).map(|number| format!("model-{number:05}-of-00600.safetensors")).collect();
+    let folder = folder_of(&names.iter().map(|name| (name.as_str(), weights(name))).collect::<Vec<_>>());
+    let checkpoint = Checkpoint::open(folder.path()).unwrap();
+    for name in &names {
+        assert_eq!(bytes_of(&checkpoint.tensor(name).unwrap()), [7]);
+    }
+}

@@ -1,0 +1,75 @@
+//! Fixtures, and checkpoints that tests write for themselves.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tensormap::{Error, Tensor};
+
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
+}
+
+pub fn read_json(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// The subfolders of `folder`, sorted.
+pub fn folders_in(folder: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    folders.retain(|path| path.is_dir());
+    folders.sort();
+    folders
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &target);
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn bytes_of(tensor: &Tensor) -> Vec<u8> {
+    let mut bytes = vec![0; tensor.size_in_bytes() as usize];
+    tensor.read_bytes(0, &mut bytes).unwrap();
+    bytes
+}
+
+pub fn floats_of(tensor: &Tensor) -> Vec<f32> {
+    let mut floats = vec![0.0; tensor.element_count() as usize];
+    tensor.read_floats(0, &mut floats).unwrap();
+    floats
+}
+
+pub fn bits(floats: &[f32]) -> &[u32] {
+    bytemuck::cast_slice(floats)
+}
+
+/// A safetensors file with this header and data, sound or not.
+pub fn safetensors_with_header(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// A safetensors file of one tensor named `t`.
+pub fn safetensors_of(dtype: &str, shape: &[u64], data: &[u8]) -> Vec<u8> {
+    let header = json!({"t": {"dtype": dtype, "shape": shape, "data_offsets": [0, data.len()]}});
+    safetensors_with_header(&header.to_string(), data)
+}
+
+#[track_caller]
+pub fn assert_mentions(error: &Error, words: &[&str]) {
+    let message = error.to_string().to_lowercase();
+    for word in words {
+        assert!(message.contains(&word.to_lowercase()), "'{word}' is not in: {error}");
+    }
+}

@@ -1,0 +1,123 @@
+//! The natives of Kotlin's `NativeCheckpoint`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use jni::objects::JByteArray;
+use jni::sys::jboolean;
+use tensormap::{Checkpoint, DType, OpenOptions, Tensor, TensorInfo};
+
+use crate::handle::Handle;
+use crate::metadata;
+use crate::wire::{self, Reader, Writer};
+
+natives! {
+    object NativeCheckpoint;
+
+    fn dtypes(env) -> JByteArray<'local> {
+        let mut writer = Writer::default();
+        writer.count(DType::all().len());
+        for dtype in DType::all() {
+            writer.text(dtype.name()).long(dtype.block_elements()).long(dtype.block_bytes());
+        }
+        writer.finish(env)
+    }
+
+    fn findCached(env, request: JByteArray<'local>) -> JByteArray<'local> {
+        let mut request = Reader::of(env, &request)?;
+        let (model, revision) = (request.text(), request.list(Reader::text).pop());
+        Writer::default().path(&tensormap::find_cached(&model, revision.as_deref())?).finish(env)
+    }
+
+    fn open(env, request: JByteArray<'local>) -> Handle<Checkpoint> {
+        let mut request = Reader::of(env, &request)?;
+        let path = request.path();
+        Ok(Handle::new(Checkpoint::open_with(path, &options(&mut request))?))
+    }
+
+    fn close(_, checkpoint: Handle<Checkpoint>) -> () {
+        checkpoint.close();
+        Ok(())
+    }
+
+    fn path(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
+        Writer::default().path(checkpoint.path()).finish(env)
+    }
+
+    fn format(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
+        Writer::default().text(checkpoint.format()?).finish(env)
+    }
+
+    fn shards(env, checkpoint: Handle<Checkpoint>, missing: jboolean) -> JByteArray<'local> {
+        let shards = if missing { checkpoint.missing_shards() } else { checkpoint.shards() };
+        Writer::default().paths(shards.into_iter()).finish(env)
+    }
+
+    fn metadata(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
+        metadata::outline(checkpoint.metadata()?).finish(env)
+    }
+
+    fn metadataValue(env, checkpoint: Handle<Checkpoint>, key: JByteArray<'local>) -> JByteArray<'local> {
+        metadata::value_of(checkpoint.metadata()?, &wire::text(env, &key)?).finish(env)
+    }
+
+    fn tensors(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
+        let mut infos = checkpoint.tensors()?;
+        // The JVM compares UTF-16, in which characters beyond the BMP sort earlier than in UTF-8.
+        if infos.iter().any(|info| !info.name().is_ascii() && info.name().bytes().any(|byte| byte >= 0xF0)) {
+            infos.sort_by(|a, b| a.name().encode_utf16().cmp(b.name().encode_utf16()));
+        }
+        listing(&infos).finish(env)
+    }
+
+    fn tensorsInFileOrder(env, checkpoint: Handle<Checkpoint>, names: JByteArray<'local>) -> JByteArray<'local> {
+        let infos = match names.is_null() {
+            true => checkpoint.tensors_in_file_order()?,
+            false => checkpoint.named_in_file_order(Reader::of(env, &names)?.list(Reader::text))?,
+        };
+        listing(&infos).finish(env)
+    }
+
+    fn contains(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> jboolean {
+        Ok(checkpoint.contains(&wire::text(env, &name)?)?)
+    }
+
+    fn info(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> JByteArray<'local> {
+        listing(&[checkpoint.info(&wire::text(env, &name)?)?]).finish(env)
+    }
+
+    fn tensor(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> Handle<Tensor> {
+        Ok(Handle::new(checkpoint.tensor(&wire::text(env, &name)?)?))
+    }
+}
+
+/// The settings of Kotlin's `OpenOptions`, each a name and a number.
+fn options(request: &mut Reader) -> OpenOptions {
+    let settings = request.list(|request| (request.text(), request.long()));
+    settings.into_iter().fold(OpenOptions::new(), |options, (name, value)| match name.as_str() {
+        "allowMissingShards" => options.allow_missing_shards(value != 0),
+        "threads" => options.threads(value as usize),
+        _ => unreachable!("Kotlin sent the unknown option {name}"),
+    })
+}
+
+/// Each tensor with the number of its shard, and then those shards.
+fn listing(infos: &[TensorInfo<'_>]) -> Writer {
+    let mut writer = Writer::with_capacity(infos.iter().map(|info| info.name().len() + 48).sum());
+    let (mut shards, mut numbers) = (Vec::<&Path>::new(), HashMap::new());
+    let mut latest = 0;
+    writer.count(infos.len());
+    for info in infos {
+        // Each shard lends the same path every time, so its address identifies it.
+        let shard = info.shard();
+        if !shards.get(latest).is_some_and(|known| std::ptr::eq(*known, shard)) {
+            latest = *numbers.entry(std::ptr::from_ref(shard)).or_insert_with(|| {
+                shards.push(shard);
+                shards.len() - 1
+            });
+        }
+        writer.description(info.name(), info.dtype(), info.shape(), info.size_in_bytes()).count(latest);
+    }
+    writer.paths(shards.into_iter());
+    writer
+}
