@@ -67,7 +67,7 @@ fn explain_text(head: &[u8]) -> Option<String> {
             format!(
                 "the file is truncated, or is not weights: it holds only {start}; download or copy it again"
             )
-        } else if text.contains('\u{fffd}') && !text.ends_with('\u{fffd}') {
+        } else if str::from_utf8(head).is_err_and(|error| error.error_len().is_some()) {
             return None;
         } else {
             format!(

@@ -63,6 +63,12 @@ impl Tensor {
         }
     }
 
+    /// How many threads can usefully read it at once: those of the [`OpenOptions`](crate::OpenOptions), or one
+    /// where it decodes best in order.
+    pub fn read_threads(&self) -> usize {
+        if self.bytes.is_sequential() { 1 } else { self.header.shared.options.thread_count() }
+    }
+
     pub(super) fn check_range(&self, unit: &str, offset: u64, length: u64, size: u64) -> Result<()> {
         self.check_open()?;
         if offset.checked_add(length).is_some_and(|end| end <= size) {
@@ -86,8 +92,8 @@ impl Tensor {
         unit: usize,
         fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let threads = self.header.shared.options.thread_count();
-        let outcome = if size_of_val(dst) < PARALLEL_BYTES || threads == 1 || self.bytes.is_sequential() {
+        let threads = self.read_threads();
+        let outcome = if size_of_val(dst) < PARALLEL_BYTES || threads == 1 {
             fill(0, dst)
         } else {
             let task = (TASK_BYTES / size_of::<T>()).next_multiple_of(unit);
