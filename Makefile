@@ -82,8 +82,10 @@ format: $(LINTERS_ENV) ## Format all Rust, Kotlin and Python
 api-dump: ## Record the public Kotlin API after a deliberate change
 	$(GRADLE) apiDump
 
-dist: ## Leave the library's jar and its runtime jars in build/dist/
+dist: ## Leave the library's jar, its runtime jars and the tensormap command in build/dist/
 	$(GRADLE) :tensormap:dist
+	cargo build --release --package tensormap-cli
+	install -m 755 "$(or $(CARGO_TARGET_DIR),target)/release/tensormap" build/dist/tensormap
 
 bench: $(BENCHES) ## Run every benchmark beside its rival
 

@@ -1,0 +1,135 @@
+//! `tensormap ls`
+
+use std::collections::BTreeMap;
+use std::iter::once;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::{Value as Json, json};
+use tensormap::{Checkpoint, Metadata, OpenOptions, Result, TensorInfo, Value};
+
+use super::Verdict;
+use crate::filter::Filter;
+use crate::output::Align::{Left, Right};
+use crate::output::Output;
+use crate::{json, text};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The checkpoint
+    path: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+    /// Print the checkpoint's metadata too
+    #[arg(long)]
+    metadata: bool,
+    /// List what a partly downloaded checkpoint has, and name the shards that it lacks
+    #[arg(long)]
+    allow_missing_shards: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Views can repeat their elements, so the sums can pass 64 bits.
+#[derive(Default)]
+struct Totals {
+    tensors: u64,
+    elements: u128,
+    bytes: u128,
+}
+
+impl Totals {
+    fn add(&mut self, tensor: &TensorInfo) {
+        self.tensors += 1;
+        self.elements += u128::from(tensor.element_count());
+        self.bytes += u128::from(tensor.size_in_bytes());
+    }
+
+    fn row(&self, label: &str) -> [String; 4] {
+        let (tensors, elements) =
+            (text::counted(self.tensors, "tensor"), text::counted(self.elements, "element"));
+        [label.into(), tensors, elements, text::size(self.bytes)]
+    }
+}
+
+pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
+    let options = OpenOptions::new().allow_missing_shards(arguments.allow_missing_shards);
+    let checkpoint = Checkpoint::open_with(&arguments.path, &options)?;
+    let tensors = arguments.filter.tensors(&checkpoint)?;
+    let metadata = arguments.metadata.then(|| checkpoint.metadata()).transpose()?;
+    let mut totals = Totals::default();
+    tensors.iter().for_each(|tensor| totals.add(tensor));
+    let format = checkpoint.format()?;
+    if arguments.json {
+        let paths = |paths: Vec<&Path>| paths.iter().map(|path| path.to_string_lossy()).collect::<Json>();
+        let mut fields = vec![
+            ("format", json!(format)),
+            ("shards", paths(checkpoint.shards())),
+            ("missing_shards", paths(checkpoint.missing_shards())),
+            ("tensor_count", json!(totals.tensors)),
+            ("element_count", json::integer(totals.elements as i128)),
+            ("size_in_bytes", json::integer(totals.bytes as i128)),
+        ];
+        fields.extend(metadata.map(|metadata| ("metadata", json::metadata(metadata))));
+        json::print(out, &fields, "tensors", tensors.iter().map(tensor_json));
+        return Ok(Verdict::Passed);
+    }
+    if let Some(metadata) = metadata {
+        print_metadata(out, metadata);
+    }
+    print_tensors(out, &tensors, &totals);
+    out.line(&format!("{format}, {}", text::counted(checkpoint.shards().len() as u64, "shard")));
+    for shard in checkpoint.missing_shards() {
+        out.line(&format!("missing: {}", shard.display()));
+    }
+    Ok(Verdict::Passed)
+}
+
+fn tensor_json(tensor: &TensorInfo) -> Json {
+    json!({
+        "name": tensor.name(),
+        "dtype": tensor.dtype().name(),
+        "shape": tensor.shape(),
+        "element_count": tensor.element_count(),
+        "size_in_bytes": tensor.size_in_bytes(),
+        "shard": tensor.shard().to_string_lossy(),
+    })
+}
+
+fn print_tensors(out: &mut Output, tensors: &[TensorInfo], totals: &Totals) {
+    let row = |tensor: &TensorInfo| {
+        let shape = format!("{:?}", tensor.shape());
+        [tensor.name().into(), tensor.dtype().to_string(), shape, text::size(tensor.size_in_bytes())]
+    };
+    let heading = ["NAME", "DTYPE", "SHAPE", "SIZE"].map(String::from);
+    out.table([Left, Left, Left, Right], once(heading).chain(tensors.iter().map(row)));
+    out.line("");
+    let mut by_dtype = BTreeMap::<&str, Totals>::new();
+    tensors.iter().for_each(|tensor| by_dtype.entry(tensor.dtype().name()).or_default().add(tensor));
+    let subtotals = by_dtype.iter().filter(|_| by_dtype.len() > 1).map(|(dtype, totals)| totals.row(dtype));
+    out.table([Left, Right, Right, Right], subtotals.chain([totals.row("total")]));
+}
+
+fn print_metadata(out: &mut Output, metadata: &Metadata) {
+    let rows: Vec<_> = metadata.iter().map(|(key, value)| [key.clone(), brief(value)]).collect();
+    out.table([Left, Left], once(["KEY", "VALUE"].map(String::from)).chain(rows));
+    out.line("");
+}
+
+/// A value on one line; a vocabulary or a chat template is cut short.
+pub(super) fn brief(value: &Value) -> String {
+    const ITEMS: usize = 8;
+    const LETTERS: usize = 100;
+    let whole = match value {
+        Value::Array(items) if items.len() > ITEMS => {
+            let first: Vec<String> = items.iter().take(ITEMS).map(|item| brief(&item)).collect();
+            format!("{}: [{}, ...]", text::counted(items.len() as u64, "item"), first.join(", "))
+        }
+        _ => json::value(value).to_string(),
+    };
+    match whole.char_indices().nth(LETTERS) {
+        Some((end, _)) => format!("{}...", &whole[..end]),
+        None => whole,
+    }
+}

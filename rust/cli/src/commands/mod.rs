@@ -1,0 +1,37 @@
+//! One module for each subcommand. The doc comments here and on their arguments are the help text.
+
+mod diff;
+mod ls;
+mod show;
+
+use clap::Subcommand;
+use tensormap::Result;
+
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the tensors of a checkpoint, with totals
+    Ls(ls::Arguments),
+    /// Print the statistics and some values of one tensor
+    Show(show::Arguments),
+    /// Compare the tensors of two checkpoints, whatever their formats
+    Diff(diff::Arguments),
+}
+
+/// How a command that ran to its end came out.
+pub enum Verdict {
+    Passed,
+    /// It has already said what failed.
+    Failed,
+}
+
+impl Command {
+    pub fn run(self, out: &mut Output) -> Result<Verdict> {
+        match self {
+            Self::Ls(arguments) => ls::run(&arguments, out),
+            Self::Show(arguments) => show::run(&arguments, out),
+            Self::Diff(arguments) => diff::run(&arguments, out),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The `--filter` flag, which every subcommand that works on many tensors shares.
+
+use std::convert::Infallible;
+
+use clap::Args;
+use tensormap::{Checkpoint, Error, ErrorKind, Result, TensorInfo};
+use wildmatch::WildMatch;
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only tensors whose names contain PATTERN or, if it has a * or a ?, match it whole; may be repeated
+    #[arg(short = 'f', long = "filter", value_name = "PATTERN", value_parser = pattern)]
+    patterns: Vec<WildMatch>,
+}
+
+impl Filter {
+    pub fn is_set(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
+    pub fn keeps(&self, name: &str) -> bool {
+        !self.is_set() || self.patterns.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// For a command that found nothing to work on: a mistyped pattern must not pass for success.
+    pub fn refuse_if_set(&self) -> Result<()> {
+        match self.is_set() {
+            true => Err(Error::new(ErrorKind::UnknownTensor, "no tensor's name matches --filter")),
+            false => Ok(()),
+        }
+    }
+
+    /// The tensors that it keeps, sorted by name.
+    pub fn tensors<'a>(&self, checkpoint: &'a Checkpoint) -> Result<Vec<TensorInfo<'a>>> {
+        let mut tensors = checkpoint.tensors()?;
+        tensors.retain(|tensor| self.keeps(tensor.name()));
+        Ok(tensors)
+    }
+}
+
+fn pattern(text: &str) -> Result<WildMatch, Infallible> {
+    Ok(if text.contains(['*', '?']) { WildMatch::new(text) } else { WildMatch::new(&format!("*{text}*")) })
+}

@@ -1,0 +1,53 @@
+//! The `tensormap` command. `docs/cli.md` describes its flags, exit codes and JSON keys.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod filter;
+mod json;
+mod numbers;
+mod output;
+mod progress;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{Command, Verdict};
+use crate::output::Output;
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+
+/// Works with the tensors of any checkpoint. A checkpoint is a folder, an index or a file.
+#[derive(Parser)]
+#[command(name = "tensormap", version)]
+#[command(after_help = "Exits 0 for success, 1 for a failed check or a bad file, and 2 for bad usage.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let mut out = Output::new();
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command.run(&mut out),
+        Err(error) if error.use_stderr() => {
+            error.to_string().lines().for_each(output::complain);
+            return BAD_USAGE.into();
+        }
+        Err(help) => {
+            help.to_string().lines().for_each(|line| out.line(line));
+            Ok(Verdict::Passed)
+        }
+    };
+    let message = match (outcome, out.finish()) {
+        (Err(error), _) => error.to_string(),
+        (_, Err(error)) => format!("the output cannot be written: {error}"),
+        (Ok(Verdict::Passed), Ok(())) => return ExitCode::SUCCESS,
+        (Ok(Verdict::Failed), Ok(())) => return FAILED.into(),
+    };
+    output::complain(&format!("tensormap: {message}"));
+    FAILED.into()
+}

@@ -1,0 +1,7 @@
+//! Runs the built command as a user would.
+
+mod diff;
+mod ls;
+mod show;
+mod support;
+mod usage;
