@@ -76,3 +76,15 @@ pub(crate) const GGUF_NAME_BYTES: u64 = 65_535;
 /// Bytes of names and metadata that are kept from one ONNX model.
 #[cfg(feature = "onnx")]
 pub(crate) const ONNX_TEXT_BYTES: u64 = 256 << 20;
+
+/// Bytes in one HDF5 structure, such as an object header, a heap or a node of an index.
+#[cfg(feature = "hdf5")]
+pub(crate) const HDF5_STRUCTURE_BYTES: u64 = 128 << 20;
+
+/// Bytes of structures that are read to describe one HDF5 file.
+#[cfg(feature = "hdf5")]
+pub(crate) const HDF5_READ_BYTES: u64 = 4 << 30;
+
+/// Bytes of names, attributes and chunk lists that are kept from one HDF5 file. A chunk counts 64.
+#[cfg(feature = "hdf5")]
+pub(crate) const HDF5_KEPT_BYTES: u64 = 512 << 20;

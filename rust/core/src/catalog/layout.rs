@@ -9,6 +9,8 @@ use super::Sparse;
 pub(crate) enum Layout {
     Dense(Dense),
     Sparse(Box<Sparse>),
+    #[cfg(feature = "hdf5")]
+    Chunked(Arc<super::Chunked>),
     /// The tensor is listed, and reading it is refused for this reason.
     Opaque(String),
 }
@@ -23,6 +25,8 @@ impl Layout {
         match self {
             Self::Dense(dense) => visit(&dense.blob),
             Self::Sparse(sparse) => sparse.for_each_blob(visit),
+            #[cfg(feature = "hdf5")]
+            Self::Chunked(chunked) => chunked.for_each_blob(visit),
             Self::Opaque(_) => {}
         }
     }

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "hdf5")]
+mod chunked;
 mod layout;
 mod metadata;
 mod sparse;
@@ -9,6 +11,8 @@ mod validate;
 
 use smallvec::SmallVec;
 
+#[cfg(feature = "hdf5")]
+pub(crate) use self::chunked::*;
 pub(crate) use self::layout::*;
 pub use self::metadata::{Array, Metadata, Value};
 pub(crate) use self::sparse::*;

@@ -125,7 +125,8 @@ impl Header {
         }
         let nothing = || Arc::new(Vec::new()) as _;
         let sources = origins.iter().map(|origin| origin.source.clone().unwrap_or_else(nothing)).collect();
-        let context = Context { sources, cache: Arc::clone(&shared.cache) };
+        let context =
+            Context { sources, cache: Arc::clone(&shared.cache), threads: shared.options.thread_count() };
         Ok(Self { format, catalog, origins, context, shared: Arc::clone(shared) })
     }
 

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod gguf;
+#[cfg(feature = "hdf5")]
+mod hdf5;
 #[cfg(feature = "numpy")]
 mod numpy;
 #[cfg(feature = "onnx")]
@@ -44,4 +46,7 @@ pub(crate) static FORMATS: &[&Format] = &[
     &pytorch::FORMAT,
     #[cfg(feature = "onnx")]
     &onnx::FORMAT,
+    // Last, because its signature may lie far into the file, and looking for it takes many reads.
+    #[cfg(feature = "hdf5")]
+    &hdf5::FORMAT,
 ];

@@ -76,7 +76,7 @@ mod tests {
     fn stream(stored: Vec<u8>, declared: usize, crc32: Option<u32>) -> Result<Arc<dyn Source>> {
         let encoding = Encoding::Deflate { decoded_length: declared as u64, crc32 };
         let blob = Blob { encoding, ..Blob::raw(0, stored.len() as u64) };
-        open(&blob, crc32, &Context { sources: vec![Arc::new(stored)], cache: Arc::default() })
+        open(&blob, crc32, &Context::new(vec![Arc::new(stored)]))
     }
 
     fn read_all(stored: Vec<u8>, declared: usize, crc32: Option<u32>) -> Result<Vec<u8>> {

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+#[cfg(feature = "hdf5")]
+mod chunked;
 mod deflate;
 mod elements;
 #[cfg(feature = "onnx")]
@@ -31,6 +33,17 @@ pub(crate) struct Context {
     /// Numbered as in [`Blob::file`].
     pub sources: Vec<Arc<dyn Source>>,
     pub cache: Arc<Cache>,
+    /// How many threads one read may use.
+    #[cfg_attr(not(feature = "hdf5"), allow(dead_code))]
+    pub threads: usize,
+}
+
+#[cfg(any(test, feature = "hdf5", feature = "onnx"))]
+impl Context {
+    /// With a cache of its own, and one thread.
+    pub(crate) fn new(sources: Vec<Arc<dyn Source>>) -> Self {
+        Self { sources, cache: Arc::default(), threads: 1 }
+    }
 }
 
 /// The elements of a validated entry. This reads nothing yet.
@@ -41,6 +54,8 @@ pub(crate) fn elements(entry: &Entry, context: &Context) -> Result<Elements> {
             return Elements::dense(open_blob(&dense.blob, context)?, dense, *dtype, shape);
         }
         Layout::Sparse(sparse) => sparse::open(entry, sparse, context)?,
+        #[cfg(feature = "hdf5")]
+        Layout::Chunked(chunked) => chunked::open(entry, chunked, context)?,
         Layout::Opaque(reason) => return Err(Error::unsupported(reason.clone())),
     };
     Ok(Elements::row_major(row_major, *dtype, shape))

@@ -285,7 +285,7 @@ mod tests {
             let mut bytes = vec![0; LENGTH];
             fastrand::Rng::with_seed(1).fill(&mut bytes);
             let bytes = Arc::new(bytes);
-            let context = Context { sources: vec![bytes.clone()], cache: Arc::default() };
+            let context = Context::new(vec![bytes.clone()]);
             Self { bytes, context, decoded: Arc::default() }
         }
 

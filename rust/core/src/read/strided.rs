@@ -115,7 +115,7 @@ impl Strided {
 }
 
 /// Copies the runs of one piece to their places. `axes` is not empty.
-fn spread(axes: &[Axis], run_bytes: usize, piece: &[u8], dst: &mut [u8]) {
+pub(super) fn spread(axes: &[Axis], run_bytes: usize, piece: &[u8], dst: &mut [u8]) {
     let (size, stored_step, result_step) =
         (axes[0].size as usize, axes[0].stored_step as usize, axes[0].result_step as usize);
     macro_rules! copy {

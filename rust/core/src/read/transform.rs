@@ -30,6 +30,11 @@ impl Transform {
         Ok(Self { swapper, negate: [dense.negated, is_complex(dtype) && dense.negated != dense.conjugated] })
     }
 
+    #[cfg(feature = "hdf5")]
+    pub(super) fn swapping(byte_order: ByteOrder, dtype: DType) -> Result<Self> {
+        Self::of(&Dense { byte_order, ..Dense::new(crate::catalog::Blob::raw(0, 0)) }, dtype)
+    }
+
     pub(super) fn is_identity(&self) -> bool {
         self.swapper.is_none() && self.negate == [false; 2]
     }

@@ -216,7 +216,7 @@ mod tests {
     fn stream(stored: Vec<u8>, decoded_length: u64) -> Arc<dyn Source> {
         let blob =
             Blob { encoding: Encoding::SeekableZstd { decoded_length }, ..Blob::raw(0, stored.len() as u64) };
-        open(&blob, &Context { sources: vec![Arc::new(stored)], cache: Arc::default() }).unwrap()
+        open(&blob, &Context::new(vec![Arc::new(stored)])).unwrap()
     }
 
     #[test]

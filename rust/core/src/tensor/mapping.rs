@@ -65,6 +65,8 @@ impl Tensor {
         let blob = match &self.entry().layout {
             Layout::Dense(dense) => &dense.blob,
             Layout::Opaque(reason) => return Err(self.named(Error::unsupported(reason.clone()))),
+            #[cfg(feature = "hdf5")]
+            Layout::Chunked(_) => return refuse("it is stored in chunks, or was never written"),
             Layout::Sparse(_) => return refuse("it is sparse"),
         };
         let Some(file) = &self.header.origins[blob.file as usize].file else {

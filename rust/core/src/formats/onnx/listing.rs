@@ -55,7 +55,7 @@ impl Listing {
 
         // Some exporters write no initializers and put every weight, however small, in a `Constant`.
         let has_initializers = self.found.iter().any(|(.., role)| *role == Role::Initializer);
-        let context = Context { sources: vec![Arc::clone(reader.source())], cache: Arc::default() };
+        let context = Context::new(vec![Arc::clone(reader.source())]);
         let mut catalog = Catalog { files: self.files, ..Catalog::default() };
         let mut operands = Metadata::new();
         for ((mut entry, prefix, role), shared) in self.found.into_iter().zip(shared) {

@@ -45,7 +45,7 @@ fn read_all(file: Vec<u8>) -> Result<Vec<u8>> {
     let source: Arc<dyn Source> = Arc::new(file);
     let mut catalog = describe(&source)?;
     catalog.validate()?;
-    let context = Context { sources: vec![source; catalog.files.len() + 1], cache: Arc::default() };
+    let context = Context::new(vec![source; catalog.files.len() + 1]);
     let mut bytes = Vec::new();
     for entry in &catalog.entries {
         let tensor = read::open(entry, &context)?;

@@ -11,7 +11,7 @@ fn list(numbers: impl IntoIterator<Item = i32>) -> Indices {
 
 fn dense(dtype: DType, shape: &[u64], sparse: Sparse) -> Result<Arc<dyn Source>> {
     let entry = Entry::new("m".into(), dtype, shape.into(), Layout::Sparse(Box::new(sparse)));
-    let context = Context { sources: vec![Arc::new(Vec::new())], cache: Arc::default() };
+    let context = Context::new(vec![Arc::new(Vec::new())]);
     crate::read::open(&entry, &context)
 }
 
