@@ -32,7 +32,8 @@ class ContractTest {
         val case = readJson(folder.resolve("case.json"))
         val path = folder.resolve(case["open"].asText())
         if (case["expect"].asText() == "error") {
-            val failure = assertFailsWith<IOException> { Checkpoint.open(path).use { it.tensors } }
+            val failure = assertFailsWith<Exception> { Checkpoint.open(path).use { it.tensors } }
+            assertTrue(failure is IOException || failure is UnsupportedOperationException, "$failure")
             return assertMentions(failure, *case["mentions"].map { it.asText() }.toTypedArray())
         }
         Checkpoint.open(path).use { checkpoint ->

@@ -6,13 +6,7 @@ import java.util.concurrent.ConcurrentHashMap
 import java.util.concurrent.atomic.AtomicLong
 
 /** Frees native objects whose owners have been collected. Its thread starts with the first of them. */
-internal val CLEANER: Cleaner = Cleaner.create { action -> Thread(null, action, "tensormap-cleaner", 0, false).detached() }
-
-/** Keeps a library thread from holding on to the class loader of whoever happened to start it. */
-internal fun Thread.detached(): Thread = apply {
-    isDaemon = true
-    contextClassLoader = null
-}
+internal val CLEANER: Cleaner = Cleaner.create()
 
 /**
  * Owns native objects that close together, and counts the calls that are using them.
@@ -98,4 +92,9 @@ internal class NativeHandle(val scope: Scope, private val address: Long) {
         lastCall(address)
         Reference.reachabilityFence(this)
     }
+}
+
+/** Frees a native object that no [Scope] owns. */
+internal class Free(private val handle: Long) : Runnable {
+    override fun run() = NativeMemory.free(handle)
 }

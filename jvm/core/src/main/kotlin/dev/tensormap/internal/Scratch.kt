@@ -5,6 +5,7 @@ import java.nio.ByteBuffer
 import java.nio.ByteOrder
 import java.nio.FloatBuffer
 import java.nio.LongBuffer
+import java.util.concurrent.atomic.AtomicInteger
 import java.util.concurrent.atomic.AtomicReferenceArray
 
 /**
@@ -12,11 +13,9 @@ import java.util.concurrent.atomic.AtomicReferenceArray
  *
  * Going through it, no JNI critical section is held while a read waits for storage, so the collector never stalls.
  */
-internal class Scratch private constructor(pages: Long) {
-    private val cleanable = CLEANER.register(this, Free(pages))
-
+internal class Scratch private constructor(memory: ByteBuffer, private val pages: Long) {
     /** [BYTES] of data, followed by room for [ROWS] row numbers. */
-    val bytes: ByteBuffer = NativeMemory.wrapAllocation(pages).order(ByteOrder.nativeOrder())
+    val bytes: ByteBuffer = memory.order(ByteOrder.nativeOrder())
     val floats: FloatBuffer = bytes.asFloatBuffer()
     val longs: LongBuffer = bytes.asLongBuffer()
     val address: Long = NativeMemory.addressOf(bytes)
@@ -32,9 +31,12 @@ internal class Scratch private constructor(pages: Long) {
         const val FLOATS = BYTES / Float.SIZE_BYTES
         const val LONGS = BYTES / Long.SIZE_BYTES
         const val ROWS = 4096
+        private const val SIZE = BYTES + ROWS * Long.SIZE_BYTES
+        private const val ALIGNMENT = 4096
 
         // Pooled and not thread-local, since there may be a million virtual threads.
-        private val idle = AtomicReferenceArray<Scratch?>(maxOf(64, 2 * Runtime.getRuntime().availableProcessors()))
+        private val idle = AtomicReferenceArray<Scratch?>(maxOf(16, 2 * Runtime.getRuntime().availableProcessors()))
+        private val pooled = AtomicInteger()
 
         inline fun <T> use(work: (Scratch) -> T): T {
             val scratch = take()
@@ -48,12 +50,28 @@ internal class Scratch private constructor(pages: Long) {
 
         fun take(): Scratch {
             probe { slot -> if (idle.get(slot) != null) idle.getAndSet(slot, null)?.let { return it } }
-            return Scratch(NativeMemory.allocate(BYTES + ROWS * Long.SIZE_BYTES))
+            return make()
+        }
+
+        /**
+         * What stays in the pool belongs to the JVM, since a cleaner of ours would keep this class loader alive. More
+         * threads than that get native memory for one call, so that they cannot exhaust the JVM's direct memory.
+         */
+        private fun make(): Scratch {
+            if (pooled.getAndUpdate { minOf(it + 1, idle.length()) } < idle.length()) {
+                try {
+                    return Scratch(ByteBuffer.allocateDirect(SIZE + ALIGNMENT).alignedSlice(ALIGNMENT), pages = 0)
+                } catch (_: OutOfMemoryError) {
+                    pooled.set(idle.length())
+                }
+            }
+            val pages = NativeMemory.allocate(SIZE)
+            return Scratch(NativeMemory.wrapAllocation(pages), pages)
         }
 
         fun giveBack(scratch: Scratch) {
-            probe { slot -> if (idle.get(slot) == null && idle.compareAndSet(slot, null, scratch)) return }
-            scratch.cleanable.clean()
+            if (scratch.pages != 0L) return NativeMemory.free(scratch.pages)
+            while (true) probe { slot -> if (idle.get(slot) == null && idle.compareAndSet(slot, null, scratch)) return }
         }
 
         /** Each thread starts at a slot of its own, and so tends to get back the memory that its core has cached. */
@@ -62,9 +80,4 @@ internal class Scratch private constructor(pages: Long) {
             for (step in 0 until idle.length()) visit((first + step) % idle.length())
         }
     }
-}
-
-/** Frees a native object that no [Scope] owns. */
-internal class Free(private val handle: Long) : Runnable {
-    override fun run() = NativeMemory.free(handle)
 }

@@ -12,7 +12,10 @@ import java.util.concurrent.atomic.AtomicReference
 internal object Workers {
     private val executor =
         ThreadPoolExecutor(0, Runtime.getRuntime().availableProcessors(), 1, TimeUnit.SECONDS, SynchronousQueue()) { work ->
-            Thread(null, work, "tensormap-reader", 0, false).detached()
+            Thread(null, work, "tensormap-reader", 0, false).apply {
+                isDaemon = true
+                contextClassLoader = null
+            }
         }
 
     /**
