@@ -38,6 +38,9 @@ $(LINTERS_ENV):
 	scripts/python-env "$(TOOLS)/linters" scripts/lint-requirements.txt
 	touch "$@"
 
+# A benchmark on the JVM depends on bench-jars, and runs `java $(BENCH_JVM) dev.tensormap.bench.Name`.
+BENCH_JVM := --enable-native-access=ALL-UNNAMED -cp "$(CURDIR)/jvm/bench/build/lib/*"
+
 # Files in make/ add to these lists.
 BENCHES :=
 INTEROPS :=
@@ -45,7 +48,7 @@ GRADLE_TESTS := :tensormap:test :tensormap:testModern
 
 include $(sort $(wildcard make/*.mk))
 
-.PHONY: help test test-rust test-jvm lint lint-rust lint-kotlin lint-python format api-dump dist bench interop
+.PHONY: help test test-rust test-jvm lint lint-rust lint-kotlin lint-python format api-dump dist bench bench-jars interop
 
 help: ## List the targets
 	@grep -hE '^[a-z][a-z0-9-]*:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  %-24s %s\n", $$1, $$2 }'
@@ -88,5 +91,8 @@ dist: ## Leave the library's jar, its runtime jars and the tensormap command in 
 	install -m 755 "$(or $(CARGO_TARGET_DIR),target)/release/tensormap" build/dist/tensormap
 
 bench: $(BENCHES) ## Run every benchmark beside its rival
+
+bench-jars:
+	$(GRADLE) :bench:install
 
 interop: $(INTEROPS) ## Check against other libraries and real models (installs Python packages)
