@@ -132,7 +132,7 @@ pub(crate) struct Split {
     /// Tensors in all parts together.
     pub tensor_count: Option<u64>,
     /// The alignments of the set under which this part was read rightly, each a power of two, added up.
-    /// The parts must have one in common.
+    /// The first part gives just its own, which every other must include.
     pub alignments: u64,
 }
 

@@ -177,6 +177,11 @@ impl Shards {
                         number + 1
                     )
                 }
+                Some(split) if first.number == 0 && split.alignments & first.alignments == 0 => format!(
+                    "its size does not fit the alignment of the first part, {}, so it is truncated or from \
+                     another model; download or copy it again",
+                    first.alignments
+                ),
                 Some(split) if split.tensor_count == first.tensor_count => continue,
                 _ => "it does not belong to the same split model as the other parts".to_owned(),
             };

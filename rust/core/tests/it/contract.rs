@@ -15,7 +15,7 @@ fn every_case_gives_its_recorded_answers() {
     let root = std::env::var_os("TENSORMAP_TEST_FIXTURES").map_or_else(fixtures, Into::into);
     let mut cases: Vec<_> = folders_in(&root).iter().flat_map(|format| folders_in(format)).collect();
     cases.retain(|case| case.join("case.json").exists() && (cfg!(unix) || !case.join("links.json").exists()));
-    assert!(cases.len() > 50);
+    assert!(cases.len() > if root == fixtures() { 50 } else { 0 });
     cases.retain(|case| catch_unwind(|| check_case(case)).is_err());
     assert!(cases.is_empty(), "failed: {cases:#?}");
 }

@@ -68,7 +68,7 @@ fn describe(source: &Arc<dyn Source>) -> Result<Catalog> {
         }
         (None, Some(split)) => {
             let alignment;
-            (alignment, split.alignments) = placement.unrecorded_alignment(source.size());
+            (alignment, split.alignments) = placement.unrecorded_alignment(&**source)?;
             alignment
         }
         (recorded, _) => recorded.unwrap_or(DEFAULT_ALIGNMENT),

@@ -62,15 +62,27 @@ impl Placement {
     /// gguf-py pads every part to a custom alignment and records it only in the first; llama.cpp gives later parts
     /// the default. The size tells which it was. Neither padding shrinks as the alignment grows, so all that give
     /// the same size put the data at the same place.
-    pub(super) fn unrecorded_alignment(&self, file_size: u64) -> (u64, u64) {
-        let powers = (0..u32::BITS).map(|exponent| 1 << exponent);
-        let fitting: u64 = powers.filter(|&alignment| self.is_packed(alignment, file_size)).sum();
-        if fitting & DEFAULT_ALIGNMENT != 0 || self.stored().next().is_none() {
-            return (DEFAULT_ALIGNMENT, u64::MAX);
+    pub(super) fn unrecorded_alignment(&self, source: &dyn Source) -> Result<(u64, u64)> {
+        let all_that = |holds: &dyn Fn(u64) -> bool| -> u64 {
+            (0..u32::BITS).map(|exponent| 1 << exponent).filter(|&alignment| holds(alignment)).sum()
+        };
+        if self.stored().next().is_none() {
+            return Ok((DEFAULT_ALIGNMENT, u64::MAX));
+        }
+        let default_start = self.data_start(DEFAULT_ALIGNMENT);
+        let fitting = all_that(&|alignment| self.is_packed(alignment, source.size()));
+        if fitting & DEFAULT_ALIGNMENT != 0 {
+            // A cut can give a part with more padding this very size. Then zeros lie where its data seems to start.
+            let head = probe(source, default_start, source.size())?;
+            let may_be_cut = all_that(&|alignment| {
+                let padding = self.data_start(alignment).saturating_sub(default_start) as usize;
+                padding > 0 && is_blank(&head[..padding.min(head.len())])
+            });
+            return Ok((DEFAULT_ALIGNMENT, !may_be_cut));
         }
         let alignment = if fitting == 0 { DEFAULT_ALIGNMENT } else { 1 << fitting.trailing_zeros() };
-        let as_default = self.data_start(alignment) == self.data_start(DEFAULT_ALIGNMENT);
-        (alignment, if as_default { fitting | DEFAULT_ALIGNMENT } else { fitting })
+        let as_default = self.data_start(alignment) == default_start;
+        Ok((alignment, if as_default { fitting | DEFAULT_ALIGNMENT } else { fitting }))
     }
 
     /// Checks every tensor's place in `source`, and gives the start of the data.
@@ -132,7 +144,7 @@ fn check_tail(source: &dyn Source, start: u64, last: Option<&Extent>) -> Result<
     }
 }
 
-/// The first bytes from `start` to `end`. In a usual file there are none, and nothing is read.
+/// The first bytes from `start` to `end`. If there are none, nothing is read.
 fn probe(source: &dyn Source, start: u64, end: u64) -> Result<Vec<u8>> {
     match end.saturating_sub(start) {
         0 => Ok(Vec::new()),
