@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Io,
     /// A file or folder is absent. [`Error::paths`] lists every one.
     MissingFile,
+    /// A file to be written exists, and replacing it was not asked for.
+    AlreadyExists,
     /// A file is damaged, or disagrees with another.
     Malformed,
     /// A folder holds several checkpoints. [`Error::paths`] lists the choices.
@@ -128,6 +130,11 @@ impl Error {
     /// Names the tensor, unless a nearer caller already has.
     pub(crate) fn in_tensor(mut self, name: &str) -> Self {
         self.0.tensor.get_or_insert_with(|| name.to_owned());
+        self
+    }
+
+    pub(crate) fn with_note(mut self, note: &str) -> Self {
+        self.0.message = format!("{}; {note}", self.0.message);
         self
     }
 

@@ -15,6 +15,8 @@ mod read;
 mod source;
 mod sys;
 mod tensor;
+mod verify;
+mod write;
 
 pub use crate::catalog::{Array, Metadata, Value};
 pub use crate::checkpoint::{Checkpoint, OpenOptions, TensorInfo, find_cached};
@@ -23,3 +25,5 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::source::Source;
 pub use crate::sys::MappedBytes;
 pub use crate::tensor::{FileRange, Tensor};
+pub use crate::verify::Verification;
+pub use crate::write::{WriteOptions, Writer, convert};

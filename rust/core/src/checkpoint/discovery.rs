@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::OpenOptions;
 use super::index::Index;
-use super::naming::{Family, Numbering};
+use super::naming::{Family, HIDDEN_PREFIX, Numbering};
 use super::paths;
 use super::shard::{Origin, Shared};
 use crate::error::{Error, ErrorKind, Result};
@@ -51,6 +51,12 @@ impl Candidate {
         matches!(self.files, Files::Index(Ok(_))) && !self.members().iter().any(|path| path.exists())
     }
 
+    /// Whether this is the index that a writer keeps in place while it replaces the other files of the family.
+    fn is_interim_index(&self) -> bool {
+        let is_hidden = |index: &Index| index.shards().iter().any(|name| name.starts_with(HIDDEN_PREFIX));
+        matches!(&self.files, Files::Index(Ok(index)) if is_hidden(index)) && self.is_complete()
+    }
+
     fn describe(&self, folder: &Path) -> String {
         let missing: Vec<_> = self.members().into_iter().filter(|path| !path.exists()).collect();
         let missing: Vec<_> = missing.iter().map(|path| paths::from_folder(folder, path)).collect();
@@ -67,7 +73,11 @@ impl Candidate {
 pub(super) fn choose(folder: &Path) -> Result<Candidate> {
     let (names, _) = list(folder)?;
     let mut candidates = candidates(folder, &names);
+    candidates.retain(|candidate| !candidate.family.is_data_shard());
     if candidates.len() > 1 {
+        let interim = candidates.iter().filter(|candidate| candidate.is_interim_index());
+        let replaced: Vec<_> = interim.map(|index| index.family.clone()).collect();
+        candidates.retain(|candidate| !replaced.contains(&candidate.family) || candidate.is_interim_index());
         let gives_way = |index: &Candidate| {
             let replaces = |other: &Candidate| {
                 other.path != index.path && other.family.stem == index.family.stem && other.is_complete()

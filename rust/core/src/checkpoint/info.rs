@@ -45,6 +45,10 @@ impl<'a> TensorInfo<'a> {
         &self.header.origins[self.stored_at().0 as usize].path
     }
 
+    pub(crate) fn described(&self) -> (&'a Header, &'a Entry) {
+        (self.header, self.entry)
+    }
+
     /// The number of the file in which its bytes begin, and the offset there.
     pub(super) fn stored_at(&self) -> (u32, u64) {
         let mut first = None;

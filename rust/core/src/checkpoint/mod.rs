@@ -21,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::hub_cache::find_cached;
 pub use self::info::TensorInfo;
+pub(crate) use self::naming::HIDDEN_PREFIX;
 pub use self::options::OpenOptions;
 pub(crate) use self::shard::Header;
 use self::shard::{Origin, Shared};
@@ -148,7 +149,7 @@ impl Checkpoint {
         self.locate(name).map(|location| self.info_at(location))
     }
 
-    /// A tensor to read or map. This reads none of its data.
+    /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] is set.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
         let location = self.locate(name)?;
         Tensor::open(self.shards.header(location), location.entry as usize)
@@ -159,6 +160,10 @@ impl Checkpoint {
     pub fn close(&self) {
         self.shards.shared.pool.close();
         self.shards.shared.cache.clear();
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        self.shards.shared.options.thread_count()
     }
 
     fn info_at(&self, location: Location) -> TensorInfo<'_> {

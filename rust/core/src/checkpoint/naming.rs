@@ -5,6 +5,9 @@ use std::path::Path;
 
 use super::shard::format_by_extension;
 
+/// How the names of a writer's temporary files begin.
+pub(crate) const HIDDEN_PREFIX: &str = ".tensormap-";
+
 /// Files of one family differ only in their numbering: `<stem>[.<variant>].<extension>`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Family {
@@ -61,6 +64,12 @@ impl Family {
     pub(super) fn is_trainer_state(&self) -> bool {
         let stem = self.stem.trim_end_matches(|last: char| last.is_ascii_digit() || last == '_');
         matches!(stem, "training_args" | "optimizer" | "scheduler" | "scaler" | "rng_state" | "random_states")
+    }
+
+    /// Whether the writer gives this name to a data shard, which means nothing without its root.
+    pub(super) fn is_data_shard(&self) -> bool {
+        self.extension == "zt"
+            && self.stem.rsplit_once("-xxh3-").is_some_and(|(_, digest)| digest.len() == 16)
     }
 
     /// Whether only the content can tell that this is weights: all sorts of files end in `.bin`.

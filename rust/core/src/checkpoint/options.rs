@@ -6,6 +6,7 @@ use crate::parallel;
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     pub(crate) allow_missing_shards: bool,
+    pub(crate) verify_on_load: bool,
     threads: usize,
 }
 
@@ -20,6 +21,13 @@ impl OpenOptions {
     #[must_use]
     pub fn allow_missing_shards(mut self, allow: bool) -> Self {
         self.allow_missing_shards = allow;
+        self
+    }
+
+    /// Has [`Checkpoint::tensor`](crate::Checkpoint::tensor) verify each tensor until it has passed once.
+    #[must_use]
+    pub fn verify_on_load(mut self, verify: bool) -> Self {
+        self.verify_on_load = verify;
         self
     }
 

@@ -13,6 +13,7 @@ use crate::formats::{FORMATS, Format};
 use crate::limits;
 use crate::read::{Cache, Context};
 use crate::source::Source;
+use crate::verify::Passed;
 
 /// What all the shards and tensors of one checkpoint share.
 pub(crate) struct Shared {
@@ -110,6 +111,7 @@ pub(crate) struct Header {
     pub origins: Vec<Origin>,
     pub context: Context,
     pub shared: Arc<Shared>,
+    pub passed: Passed,
 }
 
 impl Header {
@@ -127,7 +129,7 @@ impl Header {
         let sources = origins.iter().map(|origin| origin.source.clone().unwrap_or_else(nothing)).collect();
         let context =
             Context { sources, cache: Arc::clone(&shared.cache), threads: shared.options.thread_count() };
-        Ok(Self { format, catalog, origins, context, shared: Arc::clone(shared) })
+        Ok(Self { format, catalog, origins, context, shared: Arc::clone(shared), passed: Passed::default() })
     }
 
     fn open_files(owner: &Origin, catalog: &Catalog, shared: &Shared) -> Result<Vec<Origin>> {

@@ -40,7 +40,11 @@ impl Tensor {
         if let Some(missing) = header.missing_for(entry) {
             missing.source().map_err(|error| error.in_tensor(&entry.name))?;
         }
-        Self::open_part(header, position, None)
+        let tensor = Self::open_part(header, position, None)?;
+        if header.shared.options.verify_on_load {
+            tensor.verify_once()?;
+        }
+        Ok(tensor)
     }
 
     fn open_part(header: &Arc<Header>, position: usize, part: Option<usize>) -> Result<Self> {
@@ -97,6 +101,10 @@ impl Tensor {
         self.check_open()?;
         let count = if self.part.is_none() { self.entry().extras().parts.len() } else { 0 };
         (0..count).map(|part| Self::open_part(&self.header, self.position, Some(part))).collect()
+    }
+
+    pub(crate) fn header(&self) -> &Header {
+        &self.header
     }
 
     pub(crate) fn entry(&self) -> &Entry {

@@ -1,7 +1,12 @@
 //! Tests of the public API, in one binary so that it is linked once.
 
 mod contract;
+#[cfg(feature = "zt")]
+mod converting;
 mod gguf;
 mod opening;
 mod support;
+#[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]
+mod verifying;
 mod views;
+mod writing;

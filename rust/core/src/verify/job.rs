@@ -1,0 +1,171 @@
+//! One piece of a verification, which one thread does.
+
+use std::hash::{Hash, Hasher as StdHasher};
+
+use hashbrown::HashSet;
+use parking_lot::Mutex;
+
+use super::ValueRules;
+use crate::catalog::{Blob, Check, Encoding, Entry, Layout};
+use crate::checkpoint::Header;
+use crate::digest::Hasher;
+use crate::dtype::DType;
+use crate::error::{Error, ErrorKind, Result};
+use crate::read::{self, with_scratch};
+
+/// Compressed blobs are read in pieces of whole frames, which then need no caching.
+const DECODED_PIECE_BYTES: u64 = 16 << 20;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Job<'a> {
+    header: Same<'a, Header>,
+    work: Work<'a>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Work<'a> {
+    Digest(Check),
+    /// So many elements of a dtype, under [`ValueRules`].
+    Values(&'a Blob, DType, u64),
+    /// The indices of a sparse tensor.
+    Indices(Same<'a, Entry>),
+}
+
+/// The jobs of one header that have passed, and need not be repeated on a later load.
+#[derive(Default)]
+pub(crate) struct Passed(Mutex<HashSet<Key>>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    /// Tensors that share a blob share this.
+    Digest(Check),
+    /// Of the subject of any other work, inside the header.
+    Address(usize),
+}
+
+/// Compares by address.
+struct Same<'a, T>(&'a T);
+
+impl<T> PartialEq for Same<'_, T> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl<T> Eq for Same<'_, T> {}
+
+impl<T> Hash for Same<'_, T> {
+    fn hash<H: StdHasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn for_entry(header: &'a Header, entry: &'a Entry) -> impl Iterator<Item = Self> {
+        let arrays = || std::iter::once(entry).chain(&entry.extras().parts);
+        let digests = arrays().flat_map(|array| &array.extras().checks).cloned().map(Work::Digest);
+        let values = arrays().filter(|array| array.extras().strict_values).filter_map(|array| {
+            let (Layout::Dense(dense), count) = (&array.layout, array.shape.iter().product()) else {
+                return None;
+            };
+            ValueRules::apply_to(array.dtype, count).then_some(Work::Values(&dense.blob, array.dtype, count))
+        });
+        let indices = matches!(entry.layout, Layout::Sparse(_)).then_some(Work::Indices(Same(entry)));
+        digests.chain(values).chain(indices).map(|work| Self { header: Same(header), work })
+    }
+
+    /// The digests of the whole files that `header` names.
+    pub(super) fn for_files(header: &'a Header) -> impl Iterator<Item = Self> {
+        (1..).zip(&header.catalog.files).filter_map(|(file, reference)| {
+            let size = header.origins[file as usize].source.as_ref()?.size();
+            let check =
+                Check { blob: Blob { file, ..Blob::raw(0, size) }, digest: reference.digest.clone()? };
+            Some(Self { header: Same(header), work: Work::Digest(check) })
+        })
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.blob().map_or(0, Blob::decoded_length)
+    }
+
+    fn blob(&self) -> Option<&Blob> {
+        match &self.work {
+            Work::Digest(check) => Some(&check.blob),
+            Work::Values(blob, ..) => Some(blob),
+            Work::Indices(_) => None,
+        }
+    }
+
+    /// Whether [`record`](Self::record) has been called for it.
+    pub(super) fn has_passed(&self) -> bool {
+        self.header.0.passed.0.lock().contains(&self.key())
+    }
+
+    pub(super) fn record(&self) {
+        self.header.0.passed.0.lock().insert(self.key());
+    }
+
+    fn key(&self) -> Key {
+        match &self.work {
+            Work::Digest(check) => Key::Digest(check.clone()),
+            Work::Values(blob, ..) => Key::Address(std::ptr::from_ref(*blob).addr()),
+            Work::Indices(entry) => Key::Address(std::ptr::from_ref(entry.0).addr()),
+        }
+    }
+
+    pub(super) fn run(&self) -> Result<()> {
+        let origin = &self.header.0.origins[self.blob().map_or(0, |blob| blob.file as usize)];
+        origin.source()?;
+        self.check().map_err(|error| error.in_file(&origin.path))
+    }
+
+    fn check(&self) -> Result<()> {
+        match &self.work {
+            Work::Digest(Check { blob, digest }) => {
+                let mut hasher = Hasher::like(digest);
+                self.read(blob, |piece| {
+                    hasher.update(piece);
+                    Ok(())
+                })?;
+                let found = hasher.finish();
+                if found == *digest {
+                    return Ok(());
+                }
+                let message = format!("digest mismatch: the bytes give {found}, but {digest} is recorded");
+                Err(Error::new(ErrorKind::DigestMismatch, message))
+            }
+            Work::Values(blob, dtype, count) => {
+                let mut rules = ValueRules::new(*dtype, *count);
+                self.read(blob, |piece| {
+                    rules.broken_by(piece).map_or(Ok(()), |rule| Err(Error::malformed(rule)))
+                })
+            }
+            Work::Indices(Same(entry)) => {
+                let context = &self.header.0.context;
+                let first_read = read::elements(entry, context).and_then(|elements| {
+                    let dense = elements.open(&context.cache)?;
+                    dense.read_at(0, &mut [0][..dense.size().min(1) as usize])
+                });
+                first_read
+                    .or_else(|error| if error.kind() == ErrorKind::Unsupported { Ok(()) } else { Err(error) })
+            }
+        }
+    }
+
+    fn read(&self, blob: &Blob, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let source = read::open_blob(blob, &self.header.0.context)?;
+        let size = source.size();
+        let mut read_through = |buffer: &mut [u8]| {
+            let step = buffer.len();
+            (0..size).step_by(step).try_for_each(|offset| {
+                let piece = &mut buffer[..(size - offset).min(step as u64) as usize];
+                source.read_at(offset, piece)?;
+                visit(piece)
+            })
+        };
+        match blob.encoding == Encoding::Raw || source.is_sequential() {
+            true => with_scratch(read_through),
+            false => read_through(&mut vec![0; size.clamp(1, DECODED_PIECE_BYTES) as usize]),
+        }
+    }
+}

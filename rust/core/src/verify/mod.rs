@@ -1,0 +1,157 @@
+//! Checks tensors against the digests that their files record.
+
+#![forbid(unsafe_code)]
+
+mod job;
+mod values;
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use hashbrown::HashMap;
+
+use self::job::Job;
+pub(crate) use self::job::Passed;
+pub(crate) use self::values::ValueRules;
+use crate::catalog::Entry;
+use crate::checkpoint::{Checkpoint, Header};
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::excerpt;
+use crate::parallel;
+use crate::tensor::Tensor;
+
+/// Damaged tensors that an error names.
+const NAMED: usize = 20;
+
+/// What a verification could check. Damage is an error, never one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verification {
+    format: &'static str,
+    verified: usize,
+    unverified: usize,
+}
+
+impl Verification {
+    /// Tensors whose bytes match their digests.
+    pub fn verified_count(&self) -> usize {
+        self.verified
+    }
+
+    /// Tensors that have no digest, so that nothing is known about their bytes.
+    pub fn unverified_count(&self) -> usize {
+        self.unverified
+    }
+}
+
+/// One sentence, which says so when there was nothing to check.
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tensors = |count| if count == 1 { "1 tensor".into() } else { format!("{count} tensors") };
+        let Self { format, verified, unverified } = *self;
+        match (verified, unverified) {
+            (0, 0) => write!(f, "no tensors, and so no digests to check"),
+            (0, _) => {
+                write!(f, "no digests to check: the {format} file records none for {}", tensors(unverified))
+            }
+            (_, 0) => write!(f, "{} verified: every digest matches", tensors(verified)),
+            _ => write!(f, "{} verified; no digests to check for {}", tensors(verified), tensors(unverified)),
+        }
+    }
+}
+
+impl Checkpoint {
+    /// Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the
+    /// checksums of other formats.
+    ///
+    /// A mismatch is [`ErrorKind::DigestMismatch`], and values that the format forbids are
+    /// [`ErrorKind::Malformed`]. The message names the other damaged tensors too.
+    pub fn verify(&self) -> Result<Verification> {
+        let infos = self.tensors_in_file_order()?;
+        let entries: Vec<_> = infos.iter().map(|info| info.described()).collect();
+        let mut headers: Vec<_> = entries.iter().map(|(header, _)| *header).collect();
+        headers.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let files = headers.into_iter().flat_map(Job::for_files).collect();
+        run(&entries, files, self.thread_count(), false)?;
+        Ok(tally(self.format()?, &entries))
+    }
+}
+
+impl Tensor {
+    /// Reads the tensor's stored bytes and compares them with their digests, failing as
+    /// [`Checkpoint::verify`] does. For a view, that is the whole tensor.
+    pub fn verify(&self) -> Result<Verification> {
+        self.check_open()?;
+        let entries = [(self.header(), self.entry())];
+        run(&entries, Vec::new(), self.header().shared.options.thread_count(), false)?;
+        Ok(tally(self.header().format.name, &entries))
+    }
+
+    /// Like `verify`, but passes over bytes that an earlier call found sound.
+    pub(crate) fn verify_once(&self) -> Result<()> {
+        run(&[(self.header(), self.entry())], Vec::new(), self.header().shared.options.thread_count(), true)
+    }
+}
+
+fn tally(format: &'static str, entries: &[(&Header, &Entry)]) -> Verification {
+    let has_checks = |entry: &Entry| !entry.extras().checks.is_empty();
+    let is_covered = |entry: &Entry| {
+        let parts = &entry.extras().parts;
+        if parts.iter().any(has_checks) { parts.iter().all(has_checks) } else { has_checks(entry) }
+    };
+    let verified = entries.iter().filter(|(_, entry)| is_covered(entry)).count();
+    Verification { format, verified, unverified: entries.len() - verified }
+}
+
+/// Runs each distinct job once, and reports the first failure in the order of `entries`.
+fn run<'a>(
+    entries: &[(&'a Header, &'a Entry)],
+    files: Vec<Job<'a>>,
+    threads: usize,
+    once: bool,
+) -> Result<()> {
+    let mut users = HashMap::<Job<'a>, Vec<usize>>::new();
+    for (position, (header, entry)) in entries.iter().enumerate() {
+        for job in Job::for_entry(header, entry).filter(|job| !(once && job.has_passed())) {
+            users.entry(job).or_default().push(position);
+        }
+    }
+    let mut jobs: Vec<_> = users.into_iter().chain(files.into_iter().map(|job| (job, Vec::new()))).collect();
+    // The largest go first, so that no thread is left alone with one at the end.
+    jobs.sort_unstable_by_key(|(job, users)| (Reverse(job.size().checked_ilog2()), users.first().copied()));
+    let outcomes = parallel::map(threads, jobs.iter(), |(job, _)| match job.run() {
+        Err(error) if !matches!(error.kind(), ErrorKind::DigestMismatch | ErrorKind::Malformed) => Err(error),
+        outcome => Ok(outcome.err()),
+    })?;
+
+    let mut damaged: Vec<usize> = Vec::new();
+    let mut failures = Vec::new();
+    for ((job, users), failure) in jobs.iter().zip(outcomes) {
+        if let Some(error) = failure {
+            damaged.extend(users);
+            failures.push((users.first().copied(), error));
+        } else if once {
+            job.record();
+        }
+    }
+    let rank = |(user, error): &(Option<usize>, Error)| {
+        (user.is_none(), *user, error.kind() != ErrorKind::DigestMismatch)
+    };
+    let Some((user, error)) = failures.into_iter().min_by_key(rank) else { return Ok(()) };
+    let Some(first) = user else { return Err(error) };
+    damaged.sort_unstable();
+    damaged.dedup();
+    let error = error.in_tensor(&entries[first].1.name);
+    let others: Vec<_> =
+        damaged[1..].iter().take(NAMED).map(|user| excerpt(&entries[*user].1.name)).collect();
+    Err(match others.len() {
+        0 => error,
+        _ => {
+            let more = if damaged.len() > NAMED + 1 { ", ..." } else { "" };
+            error.with_note(&format!(
+                "{} tensors are damaged, also '{}'{more}",
+                damaged.len(),
+                others.join("', '")
+            ))
+        }
+    })
+}

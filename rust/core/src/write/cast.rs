@@ -1,0 +1,116 @@
+//! Casts to F32, F16 and BF16, rounding once, to nearest even.
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use crate::dtype::{DType, Decoder};
+use crate::error::{Error, Result};
+
+/// Elements cast at a time: whole blocks of every dtype, and few enough to stay in the CPU's cache.
+const BATCH_ELEMENTS: usize = 32 << 10;
+
+/// The dtype in which a tensor of `dtype` is stored under the cast option.
+///
+/// Packed integers are cast too: every value of theirs is exact in each float type, and few formats hold them.
+pub(super) fn stored_dtype(dtype: DType, cast: Option<DType>) -> DType {
+    let whole_integer = dtype.integer_decoder().is_some() && dtype.block_elements() == 1;
+    let stays = whole_integer || matches!(dtype, DType::C64 | DType::C128 | DType::UNKNOWN);
+    cast.filter(|_| !stays).unwrap_or(dtype)
+}
+
+/// Casts the bytes of one tensor, which arrive in pieces that may cut its blocks.
+pub(super) struct Cast {
+    from: DType,
+    to: DType,
+    decode: Decoder<f32>,
+    elements_left: u64,
+    /// The start of a block whose rest is still to come.
+    carried: Vec<u8>,
+    floats: Vec<f32>,
+    halves: Vec<u16>,
+}
+
+impl Cast {
+    /// `None` if there is nothing to do.
+    pub(super) fn new(from: DType, to: DType, element_count: u64) -> Result<Option<Self>> {
+        if from == to {
+            return Ok(None);
+        }
+        let decode = match (from, from.float_decoder()) {
+            (DType::F64, _) if to != DType::F32 => round_to_odd,
+            (_, Some(decode)) => decode,
+            (_, None) => {
+                return Err(Error::unsupported(format!(
+                    "{from} has no defined values to cast; write it without a cast, or leave it out with {}",
+                    super::options::USE_FILTER
+                )));
+            }
+        };
+        let (carried, floats, halves) = Default::default();
+        Ok(Some(Self { from, to, decode, elements_left: element_count, carried, floats, halves }))
+    }
+
+    pub(super) fn write(
+        &mut self,
+        mut bytes: &[u8],
+        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let block_bytes = self.from.block_bytes() as usize;
+        if !self.carried.is_empty() {
+            let (head, rest) = bytes.split_at(bytes.len().min(block_bytes - self.carried.len()));
+            self.carried.extend_from_slice(head);
+            bytes = rest;
+            if self.carried.len() == block_bytes {
+                let block = std::mem::take(&mut self.carried);
+                self.write_blocks(&block, sink)?;
+            }
+        }
+        let (whole, cut) = bytes.split_at(bytes.len() - bytes.len() % block_bytes);
+        for blocks in whole.chunks(BATCH_ELEMENTS / self.from.block_elements() as usize * block_bytes) {
+            self.write_blocks(blocks, sink)?;
+        }
+        self.carried.extend_from_slice(cut);
+        Ok(())
+    }
+
+    fn write_blocks(&mut self, blocks: &[u8], sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let decoded = blocks.len() as u64 / self.from.block_bytes() * self.from.block_elements();
+        self.floats.resize(decoded as usize, 0.0);
+        (self.decode)(blocks, &mut self.floats);
+        // The last byte of a packed tensor may be only partly used.
+        let count = decoded.min(self.elements_left);
+        self.elements_left -= count;
+        sink(encode(&self.floats[..count as usize], self.to, &mut self.halves))
+    }
+}
+
+/// The little-endian bytes of `floats` as F32, F16 or BF16. `halves` is room to work in.
+pub(super) fn encode<'a>(floats: &'a [f32], dtype: DType, halves: &'a mut Vec<u16>) -> &'a [u8] {
+    const { assert!(cfg!(target_endian = "little")) };
+    if dtype == DType::F32 {
+        return bytemuck::cast_slice(floats);
+    }
+    halves.resize(floats.len(), 0);
+    if dtype == DType::F16 {
+        half::slice::HalfBitsSliceExt::reinterpret_cast_mut::<f16>(&mut halves[..])
+            .convert_from_f32_slice(floats);
+    } else {
+        halves.iter_mut().zip(floats).for_each(|(half, float)| *half = bf16::from_f32(*float).to_bits());
+    }
+    bytemuck::cast_slice(halves)
+}
+
+/// Narrows F64 so that a second rounding, to 16 bits, gives what a single one would: an inexact result is
+/// the neighbour with an odd last bit, which is never a tie.
+fn round_to_odd(bytes: &[u8], floats: &mut [f32]) {
+    for (bytes, float) in bytes.as_chunks().0.iter().zip(floats) {
+        let exact = f64::from_le_bytes(*bytes);
+        let nearest = exact as f32;
+        *float = if exact.is_nan() || f64::from(nearest) == exact {
+            nearest
+        } else {
+            let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > exact.abs());
+            f32::from_bits(toward_zero | 1)
+        };
+    }
+}

@@ -1,0 +1,120 @@
+//! The choices that a writer and a conversion take.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::catalog::{Metadata, Value};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+
+/// How messages name the options, so that callers from a program and from a shell both find them.
+pub(super) const USE_CAST: &str = "the cast option (--cast)";
+pub(super) const USE_FILTER: &str = "the name filter (--exclude)";
+pub(super) const USE_DROP_METADATA: &str = "the option to drop metadata (--drop-metadata)";
+
+type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+type Progress = Arc<dyn Fn(u64, u64) -> Result<()> + Send + Sync>;
+
+/// Options for [`Writer`](crate::Writer) and [`convert`](crate::convert). They are checked when used, and one
+/// that the target's format lacks is an error.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct WriteOptions {
+    pub(super) overwrite: bool,
+    pub(super) shard_size_in_bytes: Option<u64>,
+    pub(super) cast: Option<DType>,
+    pub(super) alignment: Option<u64>,
+    pub(super) compress: bool,
+    pub(super) metadata: Metadata,
+    pub(super) drop_metadata: bool,
+    pub(super) filter: Option<Filter>,
+    pub(super) progress: Option<Progress>,
+}
+
+impl WriteOptions {
+    /// One new, uncompressed file, with every tensor as it is.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to replace a checkpoint of the same name, with all of its shards.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// Starts a new shard before the tensors of one exceed `bytes`. A larger tensor has a shard to itself.
+    /// If everything fits in one shard, the result is one plain file.
+    pub fn shard_size_in_bytes(self, bytes: u64) -> Self {
+        Self { shard_size_in_bytes: Some(bytes), ..self }
+    }
+
+    /// Stores float and quantised tensors as F32, F16 or BF16, rounding to nearest even. BOOL, complex and
+    /// whole-byte integer tensors stay as they are.
+    pub fn cast(self, dtype: DType) -> Self {
+        Self { cast: Some(dtype), ..self }
+    }
+
+    /// Starts each tensor of a .zt file at a multiple of `bytes`, a power of two from 4,096 to 2 MiB. The
+    /// default, 65,536, is the canonical one.
+    pub fn alignment(self, bytes: u64) -> Self {
+        Self { alignment: Some(bytes), ..self }
+    }
+
+    /// Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd.
+    pub fn compress(self, compress: bool) -> Self {
+        Self { compress, ..self }
+    }
+
+    /// Adds one pair of metadata. In a conversion it replaces the source's pair of that key.
+    pub fn metadata(mut self, key: impl Into<String>, value: Value) -> Self {
+        self.metadata.insert(key.into(), value);
+        self
+    }
+
+    /// Whether to leave out the metadata of a converted checkpoint and the attributes of copied tensors.
+    pub fn drop_metadata(self, drop_metadata: bool) -> Self {
+        Self { drop_metadata, ..self }
+    }
+
+    /// Has a conversion keep only the tensors whose names `keep` accepts.
+    pub fn filter(self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { filter: Some(Arc::new(keep)), ..self }
+    }
+
+    /// Has a conversion call `report` with the source's bytes copied so far and in all. An error from it stops
+    /// the conversion and leaves the target as it was.
+    pub fn progress(self, report: impl Fn(u64, u64) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Checks what holds for every format.
+    pub(super) fn validate(&self) -> Result<()> {
+        if self.shard_size_in_bytes == Some(0) {
+            return Err(Error::invalid_argument("the shard size must be at least one byte"));
+        }
+        match self.cast {
+            None | Some(DType::F32 | DType::F16 | DType::BF16) => Ok(()),
+            Some(other) => {
+                Err(Error::invalid_argument(format!("a cast is to F32, F16 or BF16, not to {other}")))
+            }
+        }
+    }
+
+    /// Whether a shard that holds `held` bytes of tensors is too full for `more`.
+    pub(super) fn overflows_shard(&self, held: u64, more: u64) -> bool {
+        held > 0 && more > 0 && self.shard_size_in_bytes.is_some_and(|size| held.saturating_add(more) > size)
+    }
+}
+
+impl fmt::Debug for WriteOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WriteOptions")
+            .field("overwrite", &self.overwrite)
+            .field("shard_size_in_bytes", &self.shard_size_in_bytes)
+            .field("cast", &self.cast)
+            .field("alignment", &self.alignment)
+            .field("compress", &self.compress)
+            .field("drop_metadata", &self.drop_metadata)
+            .finish_non_exhaustive()
+    }
+}

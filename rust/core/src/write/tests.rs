@@ -1,0 +1,145 @@
+//! Stops a write at each of its steps. What the folder holds before a step is what a kill there would leave.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::{Checkpoint, DType, ErrorKind, Result, WriteOptions, Writer};
+
+type Hook = Box<dyn FnMut() -> io::Result<()>>;
+
+thread_local! {
+    static HOOK: RefCell<Option<Hook>> = const { RefCell::new(None) };
+}
+
+pub(super) fn on_step() -> io::Result<()> {
+    let Some(mut hook) = HOOK.take() else { return Ok(()) };
+    let outcome = hook();
+    HOOK.set(Some(hook));
+    outcome
+}
+
+const OLD: u8 = 10;
+const NEW: u8 = 20;
+const NEWER: u8 = 30;
+const TENSOR_BYTES: usize = 36;
+
+/// Six tensors, out of order, whose bytes tell their generation.
+fn write(path: &Path, generation: u8, shards: u64) -> Result<PathBuf> {
+    let options = WriteOptions::new().overwrite(true).shard_size_in_bytes(6 * TENSOR_BYTES as u64 / shards);
+    let mut writer = Writer::create(path, &options)?;
+    for number in [1, 0, 2, 3, 4, 5] {
+        writer.write_bytes(&format!("t{number}"), DType::I32, &[9], &[generation + number; TENSOR_BYTES])?;
+    }
+    writer.commit()
+}
+
+/// The one generation that `path` opens as.
+fn generation(path: &Path) -> Result<u8> {
+    let checkpoint = Checkpoint::open(path)?;
+    let of = |number| {
+        let mut bytes = [0; TENSOR_BYTES];
+        checkpoint.tensor(&format!("t{number}")).unwrap().read_bytes(0, &mut bytes).unwrap();
+        bytes.map(|byte| byte - number)
+    };
+    assert_eq!(checkpoint.tensors()?.len(), 6);
+    let found: BTreeSet<_> = (0..6).flat_map(of).collect();
+    assert_eq!(found.len(), 1, "{path:?} is a mixture");
+    Ok(*found.first().unwrap())
+}
+
+fn names(folder: &Path) -> BTreeSet<String> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+/// The file's name, the old number of shards (0 for no checkpoint) and the new one.
+fn replacements() -> impl Iterator<Item = (&'static str, u64, u64)> {
+    let names = ["model.safetensors", "adapter.safetensors", "model.zt"];
+    let names = names.into_iter().filter(|name| cfg!(feature = "zt") || !name.ends_with(".zt"));
+    names.flat_map(|name| {
+        [(0, 1), (0, 3), (1, 1), (1, 3), (3, 3), (3, 2), (3, 1)].map(|(old, new)| (name, old, new))
+    })
+}
+
+fn folder_with(name: &str, shards: u64) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    if shards > 0 {
+        write(&folder.path().join(name), OLD, shards).unwrap();
+    }
+    folder
+}
+
+fn clean_names(name: &str, generation: u8, shards: u64) -> BTreeSet<String> {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join(name), generation, shards).unwrap();
+    names(folder.path())
+}
+
+#[test]
+fn a_kill_at_any_step_leaves_the_old_checkpoint_or_the_new_one() {
+    for (name, old, new) in replacements() {
+        let (folder, expected) = (folder_with(name, old), clean_names(name, NEWER, 2));
+        let (path, mut latest, mut seen) = (folder.path().to_owned(), None, BTreeSet::new());
+        HOOK.set(Some(Box::new(move || {
+            // The copy stands for the folder after a kill, which frees the lock.
+            let copy = tempfile::tempdir()?;
+            names(&path)
+                .iter()
+                .try_for_each(|name| fs::copy(path.join(name), copy.path().join(name)).map(drop))?;
+            let found = generation(copy.path());
+            assert!(found.is_ok() || old == 0, "{name} {old} to {new}: {found:?}");
+            let found = found.ok();
+            assert!(found >= latest, "{name} {old} to {new} went back");
+            latest = found;
+            for entry in [name.to_owned(), format!("{name}.index.json")] {
+                let entry = copy.path().join(entry);
+                assert!(!entry.exists() || generation(&entry).is_ok());
+            }
+            if seen.insert(
+                names(&path).into_iter().filter(|name| !name.ends_with(".partial")).collect::<Vec<_>>(),
+            ) {
+                write(&copy.path().join(name), NEWER, 2).unwrap();
+                assert_eq!((generation(copy.path()).unwrap(), names(copy.path())), (NEWER, expected.clone()));
+            }
+            Ok(())
+        })));
+        write(&folder.path().join(name), NEW, new).unwrap();
+        HOOK.set(None);
+        assert_eq!(
+            (generation(folder.path()).unwrap(), names(folder.path())),
+            (NEW, clean_names(name, NEW, new))
+        );
+    }
+}
+
+#[test]
+fn a_full_disk_at_any_step_leaves_the_old_checkpoint_or_the_new_one() {
+    for (name, old, new) in replacements() {
+        let mut folder = folder_with(name, old);
+        for failing in 0.. {
+            let (before, mut steps) = (names(folder.path()), 0..);
+            HOOK.set(Some(Box::new(move || match steps.next() == Some(failing) {
+                true => Err(io::ErrorKind::StorageFull.into()),
+                false => Ok(()),
+            })));
+            let outcome = write(&folder.path().join(name), NEW, new);
+            HOOK.set(None);
+            let found = generation(folder.path()).ok();
+            let Err(error) = outcome else {
+                assert!(failing > 3 && found == Some(NEW));
+                break;
+            };
+            assert!(error.kind() == ErrorKind::Io && error.file().is_some(), "{error}");
+            if found == Some(NEW) {
+                folder = folder_with(name, old);
+            } else {
+                assert_eq!(
+                    (found, names(folder.path())),
+                    ((old > 0).then_some(OLD), before),
+                    "{name} {old} to {new}"
+                );
+            }
+        }
+    }
+}

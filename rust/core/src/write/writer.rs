@@ -1,0 +1,302 @@
+//! The writer: the checks, the casts and the order of calls that every format shares.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use hashbrown::HashSet;
+
+use super::cast::{self, Cast};
+use super::description::Description;
+use super::options::WriteOptions;
+use super::target::{Target, TargetFormat};
+use crate::dtype::DType;
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+use crate::tensor::Tensor;
+
+/// Bytes read from a tensor at a time, and floats encoded at a time.
+const PIECE_BYTES: usize = 256 << 10;
+const PIECE_FLOATS: usize = 32 << 10;
+
+/// Writes a checkpoint a tensor at a time, in the format that the path's ending names.
+///
+/// Each call has copied its data when it returns, and memory use does not grow with a tensor's size. Nothing
+/// shows under the target's name until [`commit`](Self::commit); dropping the writer removes what it wrote.
+///
+/// A tensor that is refused before its first byte changes nothing. After any other failure, every call fails.
+///
+/// ```
+/// use tensormap::{Checkpoint, DType, WriteOptions, Writer};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("model.safetensors");
+/// let mut writer = Writer::create(&path, &WriteOptions::new())?;
+/// writer.write_bytes("mask", DType::U8, &[4], &[1, 0, 0, 1])?;
+/// writer.begin("weight", DType::BF16, &[2, 2])?;
+/// writer.append_floats(&[1.0, 2.0])?;
+/// writer.append_floats(&[3.0, 4.0])?;
+/// let checkpoint = Checkpoint::open(writer.commit()?)?;
+/// # assert_eq!(checkpoint.info("weight")?.size_in_bytes(), 8);
+/// # Ok::<(), tensormap::Error>(())
+/// ```
+pub struct Writer {
+    /// `None` after a failure.
+    target: Option<Box<dyn Target>>,
+    path: PathBuf,
+    keeps_parts: bool,
+    cast: Option<DType>,
+    drop_metadata: bool,
+    names: HashSet<String>,
+    open: Option<OpenTensor>,
+    halves: Vec<u16>,
+    piece: Vec<u8>,
+}
+
+/// A tensor whose bytes have not all come.
+struct OpenTensor {
+    name: String,
+    /// As the bytes arrive.
+    dtype: DType,
+    /// The bytes still to come, for each of its arrays.
+    missing: VecDeque<u64>,
+    cast: Option<Cast>,
+}
+
+/// A tensor that has passed every check.
+pub(super) struct Accepted {
+    pub stored: Description,
+    open: OpenTensor,
+}
+
+impl Accepted {
+    /// The bytes that will be asked for.
+    pub(super) fn source_bytes(&self) -> u64 {
+        self.open.missing.iter().fold(0, |sum, bytes| sum.saturating_add(*bytes))
+    }
+}
+
+impl Writer {
+    /// Starts a checkpoint at `path`, which ends in `.safetensors`, `.zt` or another format's ending.
+    ///
+    /// It fails with [`ErrorKind::AlreadyExists`] if the checkpoint exists and may not be replaced, and with
+    /// [`ErrorKind::Io`] while another writer has the same path.
+    pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let create = || {
+            let format = TargetFormat::of(path)?;
+            options.validate()?;
+            Ok(Self {
+                target: Some((format.create)(path, options)?),
+                path: path.to_owned(),
+                keeps_parts: format.keeps_parts,
+                cast: options.cast,
+                drop_metadata: options.drop_metadata,
+                names: HashSet::new(),
+                open: None,
+                halves: Vec::new(),
+                piece: Vec::new(),
+            })
+        };
+        create().map_err(|error: Error| error.in_file(path))
+    }
+
+    /// Writes a tensor from all of its row-major, little-endian bytes.
+    pub fn write_bytes(&mut self, name: &str, dtype: DType, shape: &[u64], bytes: &[u8]) -> Result<()> {
+        let accepted = self.accept_plain(name, dtype, shape)?;
+        let needed = accepted.source_bytes();
+        if needed != bytes.len() as u64 {
+            let message = format!("{dtype} {shape:?} takes {needed} bytes, but {} were given", bytes.len());
+            return Err(self.named(Error::invalid_argument(message), name));
+        }
+        self.start(accepted)?;
+        self.append(bytes)
+    }
+
+    /// Copies a tensor, or a view of one, from any checkpoint, with its attributes.
+    ///
+    /// A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
+    pub fn write_tensor(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
+        let accepted = self.accept_tensor(name, tensor)?;
+        self.copy(accepted, tensor, &mut |_| Ok(()))
+    }
+
+    /// Starts a tensor whose bytes come through [`append`](Self::append). It ends with its last byte.
+    pub fn begin(&mut self, name: &str, dtype: DType, shape: &[u64]) -> Result<()> {
+        let accepted = self.accept_plain(name, dtype, shape)?;
+        self.start(accepted)
+    }
+
+    /// Adds row-major, little-endian bytes to the tensor that was begun. They may end anywhere.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.check_room(bytes.len() as u64)?;
+        self.advance(|target, open| {
+            if let Some(missing) = open.missing.front_mut() {
+                *missing -= bytes.len() as u64;
+            }
+            match &mut open.cast {
+                Some(cast) => cast.write(bytes, &mut |cast| target.write(cast)),
+                None => target.write(bytes),
+            }
+        })
+    }
+
+    /// Adds values to the F32, F16 or BF16 tensor that was begun, rounding to nearest even.
+    pub fn append_floats(&mut self, values: &[f32]) -> Result<()> {
+        let dtype = self.open.as_ref().map_or(DType::F32, |open| open.dtype);
+        if let Some(open) =
+            self.open.as_ref().filter(|_| !matches!(dtype, DType::F32 | DType::F16 | DType::BF16))
+        {
+            let message = format!("floats can be written as F32, F16 or BF16, not as {dtype}");
+            return Err(self.named(Error::invalid_argument(message), &open.name));
+        }
+        self.check_room(values.len() as u64 * dtype.block_bytes())?;
+        let mut halves = std::mem::take(&mut self.halves);
+        values
+            .chunks(PIECE_FLOATS)
+            .try_for_each(|piece| self.append(cast::encode(piece, dtype, &mut halves)))?;
+        self.halves = halves;
+        Ok(())
+    }
+
+    /// The bytes that the tensor that was begun still lacks. Zero between tensors.
+    pub fn remaining_bytes(&self) -> u64 {
+        self.open.as_ref().and_then(|open| open.missing.front().copied()).unwrap_or(0)
+    }
+
+    /// Syncs the files and gives them their names. Returns the path that opens the checkpoint: that of the index,
+    /// if there is one.
+    ///
+    /// Whenever this fails or the process dies, the name holds either the old checkpoint or the new one.
+    pub fn commit(mut self) -> Result<PathBuf> {
+        self.check_between_tensors()?;
+        let target = self.target.take().ok_or_else(|| self.failed())?;
+        target.commit().map_err(|error| error.in_file(&self.path))
+    }
+
+    fn accept_plain(&self, name: &str, dtype: DType, shape: &[u64]) -> Result<Accepted> {
+        self.check_between_tensors()?;
+        Description::new(name, dtype, shape)
+            .and_then(|given| self.accept(given))
+            .map_err(|e| self.named(e, name))
+    }
+
+    pub(super) fn accept_tensor(&self, name: &str, tensor: &Tensor) -> Result<Accepted> {
+        self.check_between_tensors()?;
+        tensor.check_open()?;
+        let is_recast = cast::stored_dtype(tensor.dtype(), self.cast) != tensor.dtype();
+        let given = Description::of_tensor(name, tensor, self.keeps_parts && !is_recast, self.drop_metadata);
+        given.and_then(|given| self.accept(given)).map_err(|e| self.named(e, name))
+    }
+
+    fn accept(&self, given: Description) -> Result<Accepted> {
+        if self.names.contains(&given.name) {
+            return Err(Error::invalid_argument("a tensor of this name has been written already"));
+        }
+        if self.names.len() == limits::TENSORS {
+            return Err(Error::limit("the number of tensors", limits::TENSORS + 1, limits::TENSORS));
+        }
+        let arrays = if given.parts.is_empty() { std::slice::from_ref(&given) } else { &given.parts };
+        let missing = arrays.iter().map(|array| array.size_in_bytes).collect();
+        let (dtype, stored_dtype) = (given.dtype, cast::stored_dtype(given.dtype, self.cast));
+        let cast = Cast::new(dtype, stored_dtype, given.element_count())?;
+        let open = OpenTensor { name: given.name.clone(), dtype, missing, cast };
+        let stored = if stored_dtype == dtype { given } else { given.cast_to(stored_dtype)? };
+        self.target.as_ref().ok_or_else(|| self.failed())?.check(&stored)?;
+        Ok(Accepted { stored, open })
+    }
+
+    pub(super) fn expect(&mut self, tensors: &[Description]) {
+        self.target.iter_mut().for_each(|target| target.expect(tensors));
+    }
+
+    fn start(&mut self, Accepted { stored, open }: Accepted) -> Result<()> {
+        self.names.insert(open.name.clone());
+        self.open = Some(open);
+        self.advance(|target, _| target.begin(stored))
+    }
+
+    /// Calls `copied` with the size of each piece.
+    pub(super) fn copy(
+        &mut self,
+        accepted: Accepted,
+        tensor: &Tensor,
+        copied: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        let arrays = if accepted.stored.parts.is_empty() { vec![tensor.clone()] } else { tensor.parts()? };
+        self.start(accepted)?;
+        let mut buffer = std::mem::take(&mut self.piece);
+        buffer.resize(PIECE_BYTES, 0);
+        let outcome = arrays.iter().try_for_each(|array| {
+            (0..array.size_in_bytes()).step_by(PIECE_BYTES).try_for_each(|offset| {
+                let piece = &mut buffer[..(array.size_in_bytes() - offset).min(PIECE_BYTES as u64) as usize];
+                array.read_bytes(offset, piece)?;
+                self.append(piece)?;
+                copied(piece.len() as u64)
+            })
+        });
+        self.piece = buffer;
+        outcome.inspect_err(|_| (self.target, self.open) = (None, None))
+    }
+
+    /// Runs `step` for the open tensor, if there is one, then ends the arrays that are whole.
+    fn advance(&mut self, step: impl FnOnce(&mut dyn Target, &mut OpenTensor) -> Result<()>) -> Result<()> {
+        let Some(mut open) = self.open.take() else { return Ok(()) };
+        // The target comes back only on success. Dropping it frees a full disk at once.
+        let mut target = self.target.take().ok_or_else(|| self.failed())?;
+        let run = || {
+            step(&mut *target, &mut open)?;
+            while open.missing.front() == Some(&0) {
+                open.missing.pop_front();
+                target.end()?;
+            }
+            Ok(())
+        };
+        run().map_err(|error| self.named(error, &open.name))?;
+        self.target = Some(target);
+        self.open = Some(open).filter(|open| !open.missing.is_empty());
+        Ok(())
+    }
+
+    fn check_room(&self, bytes: u64) -> Result<()> {
+        let remaining = self.remaining_bytes();
+        match &self.open {
+            _ if self.target.is_none() => Err(self.failed()),
+            _ if bytes <= remaining => Ok(()),
+            Some(open) => {
+                let message = format!("{bytes} more bytes were given, but it lacks only {remaining}");
+                Err(self.named(Error::invalid_argument(message), &open.name))
+            }
+            None => {
+                let message = format!("{bytes} bytes were given, but no tensor lacks any");
+                Err(Error::invalid_argument(message).in_file(&self.path))
+            }
+        }
+    }
+
+    fn check_between_tensors(&self) -> Result<()> {
+        match &self.open {
+            _ if self.target.is_none() => Err(self.failed()),
+            Some(open) => {
+                let message = format!("it still lacks {} bytes", self.remaining_bytes());
+                Err(self.named(Error::invalid_argument(message), &open.name))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn failed(&self) -> Error {
+        Error::new(ErrorKind::Closed, "the writer has failed, and what it wrote is discarded")
+            .in_file(&self.path)
+    }
+
+    fn named(&self, error: Error, tensor: &str) -> Error {
+        error.in_file(&self.path).in_tensor(tensor)
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Writer").field(&self.path).finish()
+    }
+}

@@ -1,0 +1,74 @@
+//! Compresses blobs into zstd's seekable format, several frames at a time.
+
+use parking_lot::Mutex;
+use zstd::bulk::Compressor;
+
+use crate::error::Result;
+use crate::parallel;
+use crate::read::zstd::{FOOTER_MAGIC, TABLE_MAGIC};
+use crate::write::output::Output;
+
+/// Decoded bytes in a frame: the least that a ranged read has to decode.
+const FRAME_BYTES: usize = 1 << 20;
+const LEVEL: i32 = 3;
+const MAX_THREADS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Frames {
+    waiting: Vec<u8>,
+    /// The stored and the decoded size of each frame of the open blob.
+    sizes: Vec<[u32; 2]>,
+    idle: Mutex<Vec<Compressor<'static>>>,
+}
+
+impl Frames {
+    pub(super) fn write(&mut self, mut bytes: &[u8], output: &mut Output) -> Result<()> {
+        let batch = 4 * threads() * FRAME_BYTES;
+        while !bytes.is_empty() {
+            let (piece, rest) = bytes.split_at(bytes.len().min(batch - self.waiting.len()));
+            self.waiting.extend_from_slice(piece);
+            bytes = rest;
+            if self.waiting.len() == batch {
+                self.drain(output)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the last frames and the seek table.
+    pub(super) fn end(&mut self, output: &mut Output) -> Result<()> {
+        self.drain(output)?;
+        let frames = self.sizes.len() as u32;
+        let words =
+            [TABLE_MAGIC, 8 * frames + 9].into_iter().chain(self.sizes.drain(..).flatten()).chain([frames]);
+        let flags = 0;
+        let table: Vec<u8> =
+            words.flat_map(u32::to_le_bytes).chain([flags]).chain(FOOTER_MAGIC.to_le_bytes()).collect();
+        output.write(&table)
+    }
+
+    fn drain(&mut self, output: &mut Output) -> Result<()> {
+        let frames = self.waiting.chunks(FRAME_BYTES);
+        for (stored, frame) in
+            parallel::map(threads(), frames.clone(), |frame| self.compress(frame))?.iter().zip(frames)
+        {
+            output.write(stored)?;
+            self.sizes.push([stored.len() as u32, frame.len() as u32]);
+        }
+        self.waiting.clear();
+        Ok(())
+    }
+
+    fn compress(&self, frame: &[u8]) -> Result<Vec<u8>> {
+        let idle = self.idle.lock().pop();
+        let mut compressor = idle.map_or_else(|| Compressor::new(LEVEL), Ok)?;
+        compressor.include_checksum(true)?;
+        let stored = compressor.compress(frame)?;
+        self.idle.lock().push(compressor);
+        Ok(stored)
+    }
+}
+
+fn threads() -> usize {
+    parallel::cores().min(MAX_THREADS)
+}

@@ -1,0 +1,168 @@
+//! The blobs of a .zt checkpoint, packed into one file or several, with identical ones stored once.
+
+use std::fs::File;
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use tempfile::TempPath;
+
+use super::manifest::Shard;
+use crate::catalog::Digest;
+use crate::digest::Hasher;
+use crate::error::{Error, Result};
+use crate::formats::zt::{MAGIC, VERSION};
+use crate::write::options::WriteOptions;
+use crate::write::output::{Output, read_pieces};
+use crate::write::staging::Staging;
+use crate::{limits, sys};
+
+pub(super) const CANONICAL_ALIGNMENT: u64 = 65536;
+
+/// Where a blob lies.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    /// Counted from 0.
+    pub file: usize,
+    pub offset: u64,
+    pub length: u64,
+    pub compressed: bool,
+}
+
+impl Place {
+    pub(super) fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.length
+    }
+}
+
+pub(super) struct Heap {
+    full: Vec<(TempPath, Shard)>,
+    current: Output,
+    /// Decoded bytes in `current`.
+    held: u64,
+    /// The next file, while it holds only a blob that may yet turn out to be a repeat.
+    next: Option<Output>,
+    /// The size of the file before the open blob and its padding, and where that blob starts.
+    open: Range<u64>,
+    known: HashMap<Digest, SmallVec<[Place; 1]>>,
+    alignment: u64,
+    is_scratch: bool,
+}
+
+impl Heap {
+    pub(super) fn new(staging: &Staging, options: &WriteOptions) -> Result<Self> {
+        let alignment = options.alignment.unwrap_or(CANONICAL_ALIGNMENT);
+        let (full, known, current) = (Vec::new(), HashMap::new(), start_file(staging)?);
+        Ok(Self { full, current, held: 0, next: None, open: 0..0, known, alignment, is_scratch: false })
+    }
+
+    /// Says that the blobs will be copied to another heap.
+    pub(super) fn mark_as_scratch(&mut self) {
+        self.is_scratch = true;
+        self.current.mark_as_scratch();
+    }
+
+    pub(super) fn is_scratch(&self) -> bool {
+        self.is_scratch
+    }
+
+    /// Where the open blob's bytes go.
+    pub(super) fn output(&mut self) -> &mut Output {
+        self.next.as_mut().unwrap_or(&mut self.current)
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        staging: &Staging,
+        options: &WriteOptions,
+        decoded_length: u64,
+    ) -> Result<()> {
+        if !self.is_scratch && options.overflows_shard(self.held, decoded_length) {
+            self.next = Some(start_file(staging)?);
+        }
+        let size = self.output().size();
+        let start = size.next_multiple_of(self.alignment);
+        self.open = size..start;
+        self.output().pad_to(start)
+    }
+
+    /// Closes the open blob. If an earlier one has the same bytes, this one is taken back in its favour.
+    pub(super) fn end(&mut self, digest: &Digest, decoded_length: u64, compressed: bool) -> Result<Place> {
+        let (file, offset) = (self.full.len() + usize::from(self.next.is_some()), self.open.end);
+        let place = Place { file, offset, length: self.output().size() - offset, compressed };
+        for earlier in self.known.get(digest).cloned().unwrap_or_default() {
+            if self.are_equal(earlier, place)? {
+                if self.next.take().is_none() {
+                    self.current.truncate(self.open.start)?;
+                }
+                return Ok(earlier);
+            }
+        }
+        if let Some(next) = self.next.take() {
+            let full = std::mem::replace(&mut self.current, next);
+            self.close_shard(full)?;
+            self.held = 0;
+        }
+        self.held += decoded_length;
+        self.known.entry(digest.clone()).or_default().push(place);
+        Ok(place)
+    }
+
+    /// Digests can collide, so the bytes decide.
+    fn are_equal(&mut self, earlier: Place, open: Place) -> Result<bool> {
+        let mut equal = (earlier.length, earlier.compressed) == (open.length, open.compressed);
+        if equal {
+            let (file, mut other) = (self.file(earlier.file)?, Vec::new());
+            read_pieces(self.output().file()?, open.range(), |offset, piece| {
+                other.resize(piece.len(), 0);
+                sys::read_exact_at(&file, earlier.offset + offset, &mut other)?;
+                equal &= other == piece;
+                Ok(())
+            })?;
+        }
+        Ok(equal)
+    }
+
+    /// A file for reading back.
+    pub(super) fn file(&mut self, number: usize) -> Result<File> {
+        Ok(match self.full.get(number) {
+            Some((path, _)) => File::open(path)?,
+            None => self.current.file()?.try_clone()?,
+        })
+    }
+
+    fn close_shard(&mut self, mut output: Output) -> Result<()> {
+        if self.full.len() == limits::SHARDS {
+            return Err(Error::limit("the number of shards", limits::SHARDS + 1, limits::SHARDS));
+        }
+        output.write(&footer(0, 0, 0))?;
+        let (size, mut hasher) = (output.size(), Hasher::xxh3());
+        read_pieces(output.file()?, 0..size, |_, piece| {
+            hasher.update(piece);
+            Ok(())
+        })?;
+        self.full.push((output.finish()?, Shard { label: String::new(), size, digest: hasher.finish() }));
+        Ok(())
+    }
+
+    /// The file that takes the manifest, padded to where that starts, and the data shards, if there are any.
+    pub(super) fn finish(mut self, staging: &Staging) -> Result<(Output, Vec<(TempPath, Shard)>)> {
+        if !self.full.is_empty() {
+            let last = std::mem::replace(&mut self.current, start_file(staging)?);
+            self.close_shard(last)?;
+        }
+        self.current.pad_to(self.current.size().next_multiple_of(self.alignment))?;
+        Ok((self.current, self.full))
+    }
+}
+
+fn start_file(staging: &Staging) -> Result<Output> {
+    let mut output = staging.create()?;
+    output.write(&MAGIC)?;
+    Ok(output)
+}
+
+pub(super) fn footer(manifest_offset: u64, manifest_length: u64, manifest_hash: u64) -> Vec<u8> {
+    let words = [manifest_offset, manifest_length, manifest_hash, VERSION.into()].map(u64::to_le_bytes);
+    [words.as_flattened(), &MAGIC].concat()
+}
