@@ -66,6 +66,7 @@ lint: lint-rust lint-kotlin lint-python ## Check formatting, warnings, types and
 
 lint-rust:
 	cargo fmt --all --check
+	cargo fmt --manifest-path rust/fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets -- -D warnings
 
 lint-kotlin:
@@ -78,6 +79,7 @@ lint-python: $(LINTERS_ENV)
 
 format: $(LINTERS_ENV) ## Format all Rust, Kotlin and Python
 	cargo fmt --all
+	cargo fmt --manifest-path rust/fuzz/Cargo.toml
 	$(GRADLE) :ktlintFormat
 	"$(LINTERS)/ruff" check --fix-only --quiet
 	"$(LINTERS)/ruff" format

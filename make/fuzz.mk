@@ -1,0 +1,23 @@
+# Coverage-guided fuzzing of every parser. See docs/fuzzing.md.
+
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard rust/fuzz/fuzz_targets/*.rs)))
+FUZZ_SECONDS ?= 300
+# The parsers forbid unsafe code. FUZZ_SANITIZER=address, with a nightly toolchain, watches the rest too.
+FUZZ_SANITIZER ?= none
+CARGO_FUZZ := $(TOOLS)/cargo-fuzz/bin/cargo-fuzz
+
+.PHONY: fuzz
+
+fuzz: $(CARGO_FUZZ) ## Fuzz each parser for five minutes (FUZZ_TARGETS="gguf onnx" for some)
+	cp Cargo.lock rust/fuzz/
+	for target in $(FUZZ_TARGETS); do \
+	  seeds=tests/fixtures/$$target; \
+	  [ $$target != index ] || seeds="tests/fixtures/safetensors tests/fixtures/field"; \
+	  mkdir -p rust/fuzz/corpus/$$target && \
+	  "$(CARGO_FUZZ)" run --fuzz-dir rust/fuzz --sanitizer $(FUZZ_SANITIZER) --codegen-units 16 \
+	    $$target rust/fuzz/corpus/$$target $$seeds -- -max_total_time=$(FUZZ_SECONDS) \
+	    -max_len=131072 -timeout=20 -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1 || exit; \
+	done
+
+$(CARGO_FUZZ):
+	cargo install --debug --locked --root "$(TOOLS)/cargo-fuzz" cargo-fuzz@0.13.2

@@ -1,0 +1,7 @@
+//! GGUF files.
+
+#![no_main]
+
+use libfuzzer_sys::{Corpus, fuzz_target};
+
+fuzz_target!(|file: &[u8]| -> Corpus { tensormap_fuzz::check("gguf", file.to_vec()) });
