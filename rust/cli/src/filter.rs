@@ -1,4 +1,4 @@
-//! The `--filter` flag, which every subcommand that works on many tensors shares.
+//! The `--filter` and `--exclude` flags, which every subcommand that works on many tensors shares.
 
 use std::convert::Infallible;
 
@@ -6,20 +6,24 @@ use clap::Args;
 use tensormap::{Checkpoint, Error, ErrorKind, Result, TensorInfo};
 use wildmatch::WildMatch;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Filter {
     /// Only tensors whose names contain PATTERN or, if it has a * or a ?, match it whole; may be repeated
     #[arg(short = 'f', long = "filter", value_name = "PATTERN", value_parser = pattern)]
     patterns: Vec<WildMatch>,
+    /// Leave out tensors whose names fit PATTERN in the same way; may be repeated
+    #[arg(long = "exclude", value_name = "PATTERN", value_parser = pattern)]
+    excluded: Vec<WildMatch>,
 }
 
 impl Filter {
     pub fn is_set(&self) -> bool {
-        !self.patterns.is_empty()
+        !self.patterns.is_empty() || !self.excluded.is_empty()
     }
 
     pub fn keeps(&self, name: &str) -> bool {
-        !self.is_set() || self.patterns.iter().any(|pattern| pattern.matches(name))
+        let fits = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(name));
+        (self.patterns.is_empty() || fits(&self.patterns)) && !fits(&self.excluded)
     }
 
     /// For a command that found nothing to work on: a mistyped pattern must not pass for success.

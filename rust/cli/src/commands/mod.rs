@@ -1,5 +1,6 @@
 //! One module for each subcommand. The doc comments here and on their arguments are the help text.
 
+mod convert;
 mod diff;
 mod ls;
 mod show;
@@ -17,6 +18,8 @@ pub enum Command {
     Show(show::Arguments),
     /// Compare the tensors of two checkpoints, whatever their formats
     Diff(diff::Arguments),
+    /// Write a checkpoint in another format, dtype or shard size
+    Convert(convert::Arguments),
 }
 
 /// How a command that ran to its end came out.
@@ -32,6 +35,7 @@ impl Command {
             Self::Ls(arguments) => ls::run(&arguments, out),
             Self::Show(arguments) => show::run(&arguments, out),
             Self::Diff(arguments) => diff::run(&arguments, out),
+            Self::Convert(arguments) => convert::run(&arguments, out),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the built command as a user would.
 
+mod convert;
 mod diff;
 mod ls;
 mod show;

@@ -1,0 +1,88 @@
+//! `tensormap convert`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tensormap::{Checkpoint, DType, Result, WriteOptions};
+
+use super::Verdict;
+use crate::filter::Filter;
+use crate::output::Output;
+use crate::progress;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder, an index or a file
+    #[arg(value_name = "SRC")]
+    source: PathBuf,
+    /// The file to write; its ending chooses the format: .safetensors, .zt or .tenso
+    #[arg(value_name = "DST")]
+    target: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+    /// Store float and quantised tensors as F32, F16 or BF16, rounding to nearest even
+    #[arg(long, value_name = "DTYPE", value_parser = float_dtype)]
+    cast: Option<DType>,
+    /// Write shards of at most SIZE bytes of tensors, such as 5GB or 512MiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    shard_size: Option<u64>,
+    /// Start each tensor of a .zt file at a multiple of SIZE, such as 4096 [default: 64KiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    alignment: Option<u64>,
+    /// Compress each tensor; .zt uses seekable zstd
+    #[arg(long)]
+    compress: bool,
+    /// Leave out the metadata, and the attributes of tensors
+    #[arg(long)]
+    drop_metadata: bool,
+    /// Replace DST and its shards if they exist; DST may then be SRC
+    #[arg(long)]
+    overwrite: bool,
+}
+
+pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
+    let source = Checkpoint::open(&arguments.source)?;
+    let (count, filter) = (arguments.filter.tensors(&source)?.len(), arguments.filter.clone());
+    let bar = progress::bytes("Converting", 0);
+    let mut options = WriteOptions::new()
+        .overwrite(arguments.overwrite)
+        .compress(arguments.compress)
+        .drop_metadata(arguments.drop_metadata)
+        .filter(move |name| filter.keeps(name))
+        .progress(move |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+            Ok(())
+        });
+    options = arguments.cast.into_iter().fold(options, WriteOptions::cast);
+    options = arguments.shard_size.into_iter().fold(options, WriteOptions::shard_size_in_bytes);
+    options = arguments.alignment.into_iter().fold(options, WriteOptions::alignment);
+    let path = tensormap::convert(&source, &arguments.target, &options)?;
+    drop(options);
+    out.line(&format!("Wrote {count} tensor{} to {}", if count == 1 { "" } else { "s" }, path.display()));
+    Ok(Verdict::Passed)
+}
+
+fn float_dtype(text: &str) -> Result<DType, &'static str> {
+    let mut known = [DType::F32, DType::F16, DType::BF16].into_iter();
+    known.find(|dtype| dtype.name().eq_ignore_ascii_case(text)).ok_or("it must be F32, F16 or BF16")
+}
+
+/// As in transformers, KB is 1,000 bytes and KiB is 1,024.
+fn size(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) =
+        text.split_at(text.find(|next: char| next.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let unit = unit.strip_suffix('b').unwrap_or(&unit);
+    let (prefix, base) = unit
+        .strip_suffix('i')
+        .filter(|prefix| !prefix.is_empty())
+        .map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    let bytes = bytes
+        .filter(|bytes| *bytes >= 1.0)
+        .ok_or("it must be a size of at least one byte, such as 4096, 500MB or 2GiB")?;
+    Ok(bytes.round() as u64)
+}

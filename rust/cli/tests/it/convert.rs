@@ -1,0 +1,110 @@
+use std::fs;
+use std::path::Path;
+
+use crate::support::{Folder, case, floats, run};
+
+fn names(folder: &Path) -> Vec<String> {
+    let entries =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<_> = entries.collect();
+    names.sort();
+    names
+}
+
+fn inside(folder: &Folder, name: &str) -> String {
+    folder.path().join(name).to_str().unwrap().into()
+}
+
+/// Six U8 tensors of `bytes` each, all filled with `value`.
+fn filled(folder: &Folder, value: u8, bytes: usize) -> String {
+    let shape = [bytes];
+    let tensors = ["a", "b", "c", "d", "e", "f"]
+        .map(|name| (name, "U8", &shape[..], [vec![value; bytes - 1], name.into()].concat()));
+    folder.safetensors(&format!("filled{value}"), &tensors)
+}
+
+#[test]
+fn filters_casts_and_shards() {
+    let (sources, folder) = (Folder::new(), Folder::new());
+    let values = floats(&[1.00390625, 1.01171875]);
+    let tensors = ["w.0", "w.1", "w.skipped", "bias"].map(|name| (name, "F32", &[2][..], values.clone()));
+    let (source, target) = (sources.safetensors("source", &tensors), inside(&folder, "model.safetensors"));
+    let flags = ["--filter", "w.*", "--exclude", "skip", "--cast", "bf16", "--shard-size", "0.004KB"];
+    let converted = run(&[&["convert", &source, &target][..], &flags].concat());
+    assert_eq!((converted.code, converted.out), (0, format!("Wrote 2 tensors to {target}.index.json\n")));
+    assert_eq!(names(folder.path()).len(), 3);
+    let rounded = ["w.0", "w.1"].map(|name| (name, "BF16", &[2][..], vec![0x80, 0x3f, 0x82, 0x3f]));
+    assert_eq!(run(&["diff", &sources.safetensors("expected", &rounded), &inside(&folder, "")]).code, 0);
+}
+
+#[test]
+fn refusals_name_the_flag_to_use() {
+    let (folder, (_, quantized)) = (Folder::new(), case("zt/gguf-blocks"));
+    let target = inside(&folder, "m.safetensors");
+    run(&["convert", &quantized, &target]).assert_fails(1, "--cast");
+    run(&["convert", &quantized, &target, "--filter", "absent"]).assert_fails(1, "filter");
+    run(&["convert", &quantized, &target, "--cast", "i8"]).assert_fails(2, "BF16");
+    run(&["convert", &quantized, &target, "--shard-size", "5XB"]).assert_fails(2, "500MB");
+    run(&["convert", &quantized, &inside(&folder, "m.gguf")]).assert_fails(1, ".zt");
+    assert!(names(folder.path()).is_empty());
+    assert_eq!(run(&["convert", &quantized, &target, "--cast", "F32"]).code, 0);
+    run(&["convert", &target, &target]).assert_fails(1, "--overwrite");
+    assert_eq!(run(&["convert", &target, &target, "--overwrite", "--cast", "F16"]).code, 0);
+}
+
+#[test]
+fn a_killed_conversion_leaves_the_old_checkpoint_or_the_new_one() {
+    let sources = Folder::new();
+    let (old, new) = (filled(&sources, 1, 1 << 20), filled(&sources, 2, 1 << 20));
+    for name in ["model.safetensors", "model.zt"] {
+        let folder = Folder::new();
+        let (target, opened) = (inside(&folder, name), inside(&folder, ""));
+        let arguments = |source| ["convert", source, &target, "--overwrite", "--shard-size", "2MiB"];
+        // The kill comes when the folder has grown by so many files, or else when the command has ended.
+        for files in 2..8 {
+            assert_eq!((run(&arguments(&old)).code, names(folder.path()).len()), (0, 4));
+            let mut child = crate::support::command()
+                .args(arguments(&new))
+                .stdout(std::process::Stdio::null())
+                .spawn()
+                .unwrap();
+            while names(folder.path()).len() < 4 + files && child.try_wait().unwrap().is_none() {
+                std::thread::yield_now();
+            }
+            child.kill().unwrap();
+            child.wait().unwrap();
+            assert!(
+                [&old, &new].iter().any(|source| run(&["diff", source, &opened]).code == 0),
+                "{name} at {files}"
+            );
+        }
+    }
+}
+
+/// A limit on the size of files stands in for a full disk.
+#[cfg(unix)]
+#[test]
+fn a_failing_conversion_leaves_the_old_checkpoint() {
+    let sources = Folder::new();
+    let (old, new) = (filled(&sources, 1, 100), filled(&sources, 2, 1 << 20));
+    for name in ["model.safetensors", "model.zt"] {
+        let folder = Folder::new();
+        let target = inside(&folder, name);
+        assert_eq!(run(&["convert", &old, &target, "--shard-size", "200"]).code, 0);
+        let before = names(folder.path());
+        let limited =
+            ["-c", "trap '' XFSZ; ulimit -f 1000; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_tensormap")];
+        let mut shell = std::process::Command::new("sh");
+        let output = shell
+            .args(limited)
+            .args(["convert", &new, &target, "--overwrite", "--shard-size", "2MiB"])
+            .output()
+            .unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(1) && message.contains(name) && message.contains("too large"),
+            "{message}"
+        );
+        assert_eq!((names(folder.path()), run(&["diff", &old, &inside(&folder, "")]).code), (before, 0));
+    }
+}
