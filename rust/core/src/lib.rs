@@ -14,6 +14,7 @@ mod parallel;
 mod read;
 mod source;
 mod sys;
+pub mod tenso;
 mod tensor;
 mod verify;
 mod write;

@@ -21,6 +21,12 @@ pub(crate) const METADATA_VALUES: usize = 2_000_000;
 /// Decoded bytes for each stored byte of a deflate stream: the most that the encoding can express.
 pub(crate) const DEFLATE_EXPANSION: u64 = 1032;
 
+/// Decoded bytes for each stored byte of an LZ4 frame: the most that the encoding can express.
+pub(crate) const LZ4_EXPANSION: u64 = 255;
+
+/// Bytes in all the names of one file of Tenso bundles.
+pub(crate) const TENSO_NAME_BYTES: u64 = 256 << 20;
+
 /// Bytes in the temporary file that serves out-of-order reads of one compressed stream.
 pub(crate) const SPILL_BYTES: u64 = 16 << 30;
 

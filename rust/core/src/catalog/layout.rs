@@ -1,8 +1,9 @@
 //! Where a tensor's bytes lie, and how they are arranged.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::Sparse;
+use super::{Affine, Sparse};
 
 /// How a tensor's elements are arranged. `read::open` turns each kind into row-major bytes.
 #[derive(Clone)]
@@ -11,6 +12,7 @@ pub(crate) enum Layout {
     Sparse(Box<Sparse>),
     #[cfg(feature = "hdf5")]
     Chunked(Arc<super::Chunked>),
+    Affine(Box<Affine>),
     /// The tensor is listed, and reading it is refused for this reason.
     Opaque(String),
 }
@@ -27,6 +29,9 @@ impl Layout {
             Self::Sparse(sparse) => sparse.for_each_blob(visit),
             #[cfg(feature = "hdf5")]
             Self::Chunked(chunked) => chunked.for_each_blob(visit),
+            Self::Affine(affine) => {
+                [&affine.values, &affine.scales, &affine.zero_points].into_iter().for_each(visit)
+            }
             Self::Opaque(_) => {}
         }
     }
@@ -83,6 +88,12 @@ pub(crate) enum Encoding {
         decoded_length: u64,
         crc32: Option<u32>,
     },
+    /// One LZ4 frame.
+    Lz4Frame {
+        decoded_length: u64,
+    },
+    /// The stored bytes but for this range of them.
+    Without(Range<u64>),
     /// A stretch of a protobuf message, in which one field holds numbers.
     #[cfg(feature = "onnx")]
     Protobuf(Repeated),
@@ -118,7 +129,10 @@ impl Blob {
         match &self.encoding {
             Encoding::Raw => self.length,
             Encoding::Inline(bytes) => bytes.len() as u64,
-            Encoding::Deflate { decoded_length, .. } => *decoded_length,
+            Encoding::Deflate { decoded_length, .. } | Encoding::Lz4Frame { decoded_length } => {
+                *decoded_length
+            }
+            Encoding::Without(gap) => self.length - (gap.end - gap.start),
             #[cfg(feature = "onnx")]
             Encoding::Protobuf(numbers) => numbers.count.saturating_mul(numbers.bits.into()).div_ceil(8),
             #[cfg(feature = "zt")]

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod affine;
 #[cfg(feature = "hdf5")]
 mod chunked;
 mod layout;
@@ -11,6 +12,7 @@ mod validate;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::affine::Affine;
 #[cfg(feature = "hdf5")]
 pub(crate) use self::chunked::*;
 pub(crate) use self::layout::*;

@@ -5,6 +5,7 @@
 mod diagnosis;
 mod discovery;
 mod hub_cache;
+mod in_memory;
 mod index;
 mod info;
 mod naming;

@@ -116,7 +116,16 @@ pub(crate) struct Header {
 
 impl Header {
     fn read(origin: &Origin, shared: &Arc<Shared>) -> Result<Self> {
-        let (format, mut catalog) = origin.describe()?;
+        let (format, catalog) = origin.describe()?;
+        Self::of(format, catalog, origin, shared)
+    }
+
+    pub(super) fn of(
+        format: &'static Format,
+        mut catalog: Catalog,
+        origin: &Origin,
+        shared: &Arc<Shared>,
+    ) -> Result<Self> {
         catalog.validate()?;
         let origins = Self::open_files(origin, &catalog, shared)?;
         let size_of = |number: u32| origins[number as usize].source.as_ref().map(|source| source.size());

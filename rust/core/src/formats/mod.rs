@@ -12,6 +12,7 @@ mod onnx;
 #[cfg(feature = "pytorch")]
 mod pytorch;
 pub(crate) mod safetensors;
+pub(crate) mod tenso;
 #[cfg(any(feature = "numpy", feature = "pytorch"))]
 mod zip;
 #[cfg(feature = "zt")]
@@ -40,6 +41,7 @@ pub(crate) static FORMATS: &[&Format] = &[
     &safetensors::FORMAT,
     #[cfg(feature = "zt")]
     &zt::FORMAT,
+    &tenso::FORMAT,
     #[cfg(feature = "numpy")]
     &numpy::FORMAT,
     #[cfg(feature = "pytorch")]

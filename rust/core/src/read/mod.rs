@@ -2,11 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod affine;
 mod cache;
 #[cfg(feature = "hdf5")]
 mod chunked;
 mod deflate;
 mod elements;
+mod gapped;
+mod lz4;
 #[cfg(feature = "onnx")]
 mod protobuf;
 mod runs;
@@ -56,6 +59,7 @@ pub(crate) fn elements(entry: &Entry, context: &Context) -> Result<Elements> {
         Layout::Sparse(sparse) => sparse::open(entry, sparse, context)?,
         #[cfg(feature = "hdf5")]
         Layout::Chunked(chunked) => chunked::open(entry, chunked, context)?,
+        Layout::Affine(scaled) => affine::open(entry, scaled, context)?,
         Layout::Opaque(reason) => return Err(Error::unsupported(reason.clone())),
     };
     Ok(Elements::row_major(row_major, *dtype, shape))
@@ -74,6 +78,8 @@ pub(crate) fn open_blob(blob: &Blob, context: &Context) -> Result<Arc<dyn Source
         Encoding::Raw => Arc::new(stored),
         Encoding::Inline(bytes) => bytes.clone(),
         Encoding::Deflate { crc32, .. } => deflate::open(blob, *crc32, context)?,
+        Encoding::Lz4Frame { .. } => lz4::open(blob, context)?,
+        Encoding::Without(gap) => Arc::new(gapped::Gapped { stored, gap: gap.clone() }),
         #[cfg(feature = "onnx")]
         Encoding::Protobuf(repeated) => protobuf::open(blob, *repeated, context)?,
         #[cfg(feature = "zt")]

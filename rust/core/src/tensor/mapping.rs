@@ -57,21 +57,37 @@ impl Tensor {
         file.map_copy_on_write(start..start + length).map_err(|error| self.named(error))
     }
 
+    /// Where its row-major, little-endian bytes lie in the [`Source`](crate::Source) that it came from, if they lie
+    /// there in one piece. It is `None` for a tensor from a file, which has a [`file_range`](Self::file_range).
+    pub fn source_range(&self) -> Option<Range<u64>> {
+        let (number, range) = self.in_one_piece().ok()?;
+        self.header.origins[number].file.is_none().then_some(range)
+    }
+
     fn in_file(&self) -> Result<(&Arc<DataFile>, Range<u64>)> {
-        let refuse = |why: &str| {
-            let message = format!("it cannot be mapped, because {why}; copying reads work on it");
-            Err(self.named(Error::unsupported(message)))
-        };
+        let (number, range) = self.in_one_piece()?;
+        let file = self.header.origins[number].file.as_ref();
+        Ok((file.ok_or_else(|| self.unmappable("it is not in a file"))?, range))
+    }
+
+    fn unmappable(&self, why: &str) -> Error {
+        self.named(Error::unsupported(format!(
+            "it cannot be mapped, because {why}; copying reads work on it"
+        )))
+    }
+
+    /// The number of its origin, and its range there.
+    fn in_one_piece(&self) -> Result<(usize, Range<u64>)> {
+        let refuse = |why| Err(self.unmappable(why));
         let blob = match &self.entry().layout {
             Layout::Dense(dense) => &dense.blob,
             Layout::Opaque(reason) => return Err(self.named(Error::unsupported(reason.clone()))),
             #[cfg(feature = "hdf5")]
             Layout::Chunked(_) => return refuse("it is stored in chunks, or was never written"),
             Layout::Sparse(_) => return refuse("it is sparse"),
+            Layout::Affine(_) => return refuse("it is computed from quantised values"),
         };
-        let Some(file) = &self.header.origins[blob.file as usize].file else {
-            return refuse("it is not in a file");
-        };
+        let file = blob.file as usize;
         if self.element_count() == 0 {
             return Ok((file, blob.offset..blob.offset));
         }

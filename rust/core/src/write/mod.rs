@@ -11,6 +11,7 @@ mod output;
 mod safetensors;
 mod staging;
 mod target;
+mod tenso;
 #[cfg(test)]
 mod tests;
 mod writer;

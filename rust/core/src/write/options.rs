@@ -25,6 +25,7 @@ pub struct WriteOptions {
     pub(super) cast: Option<DType>,
     pub(super) alignment: Option<u64>,
     pub(super) compress: bool,
+    pub(super) tenso_protocol: Option<u8>,
     pub(super) metadata: Metadata,
     pub(super) drop_metadata: bool,
     pub(super) filter: Option<Filter>,
@@ -60,9 +61,15 @@ impl WriteOptions {
         Self { alignment: Some(bytes), ..self }
     }
 
-    /// Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd.
+    /// Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd, and a
+    /// .tenso file LZ4.
     pub fn compress(self, compress: bool) -> Self {
         Self { compress, ..self }
+    }
+
+    /// The protocol of a .tenso file: 4, the default, or 2.
+    pub fn tenso_protocol(self, protocol: u8) -> Self {
+        Self { tenso_protocol: Some(protocol), ..self }
     }
 
     /// Adds one pair of metadata. In a conversion it replaces the source's pair of that key.
@@ -114,6 +121,7 @@ impl fmt::Debug for WriteOptions {
             .field("cast", &self.cast)
             .field("alignment", &self.alignment)
             .field("compress", &self.compress)
+            .field("tenso_protocol", &self.tenso_protocol)
             .field("drop_metadata", &self.drop_metadata)
             .finish_non_exhaustive()
     }

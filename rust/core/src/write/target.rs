@@ -10,6 +10,7 @@ static TARGETS: &[&TargetFormat] = &[
     &super::safetensors::TARGET,
     #[cfg(feature = "zt")]
     &super::zt::TARGET,
+    &super::tenso::TARGET,
 ];
 
 /// One row of the registry.

@@ -86,6 +86,9 @@ impl Writer {
         let create = || {
             let format = TargetFormat::of(path)?;
             options.validate()?;
+            if options.tenso_protocol.is_some() && !std::ptr::eq(format, &super::tenso::TARGET) {
+                return Err(Error::invalid_argument("only a .tenso file has a Tenso protocol"));
+            }
             Ok(Self {
                 target: Some((format.create)(path, options)?),
                 path: path.to_owned(),

@@ -5,7 +5,9 @@ mod contract;
 mod converting;
 mod gguf;
 mod opening;
+mod pytorch_numpy;
 mod support;
+mod tenso;
 #[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]
 mod verifying;
 mod views;

@@ -73,3 +73,25 @@ pub fn assert_mentions(error: &Error, words: &[&str]) {
         assert!(message.contains(&word.to_lowercase()), "'{word}' is not in: {error}");
     }
 }
+
+/// Checks that no tensor of `file` can be read, and that their parts are what the case lists as `<tensor>.<role>`.
+/// Returns the number of tensors.
+pub fn assert_only_parts_are_read(case: &str, file: &str) -> usize {
+    let mut expected = read_json(&fixtures().join(case).join("case.json"))["tensors"].take();
+    let checkpoint = tensormap::Checkpoint::open(fixtures().join(case).join(file)).unwrap();
+    let infos = checkpoint.tensors().unwrap();
+    for tensor in infos.iter().map(|info| checkpoint.tensor(info.name()).unwrap()) {
+        assert_eq!(tensor.read_bytes(0, &mut [0]).unwrap_err().kind(), tensormap::ErrorKind::Unsupported);
+        for part in tensor.parts().unwrap() {
+            let answers = expected[format!("{}.{}", tensor.name(), part.name())].take();
+            let found = json!([part.dtype().name(), part.shape(), sha256(&bytes_of(&part))]);
+            assert_eq!(
+                found,
+                json!([answers["dtype"], answers["shape"], answers["sha256"]]),
+                "{tensor:?} {part:?}"
+            );
+        }
+    }
+    assert!(expected.as_object().unwrap().values().all(Value::is_null), "not found: {expected}");
+    infos.len()
+}

@@ -1,0 +1,135 @@
+//! Writes one Tenso packet: a dense one for a lone tensor named `tensor`, and otherwise a bundle.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::description::Description;
+use super::options::{USE_CAST, USE_DROP_METADATA, USE_FILTER, WriteOptions};
+use super::output::Output;
+use super::staging::Staging;
+use super::target::{Target, TargetFormat};
+use crate::catalog::LONE_TENSOR;
+use crate::error::{Error, Result};
+use crate::formats::tenso::header::DTYPES;
+use crate::tenso::{self, Encoder};
+
+pub(super) static TARGET: TargetFormat = TargetFormat { endings: &[".tenso"], keeps_parts: false, create };
+
+struct Tenso {
+    /// It is inside `encoder` while a tensor is open.
+    output: Option<Output>,
+    encoder: Option<Encoder<Appender>>,
+    /// Whether the file so far is a dense packet, which becomes a bundle's first member if another tensor comes.
+    is_lone: bool,
+    written: usize,
+    expected: usize,
+    options: tenso::Options,
+    staging: Staging,
+}
+
+struct Appender(Output);
+
+impl Write for Appender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(self.0.flush()?)
+    }
+}
+
+fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Target>> {
+    if options.shard_size_in_bytes.is_some() || options.alignment.is_some() {
+        return Err(Error::invalid_argument("a .tenso file has no shards and no choice of alignment"));
+    }
+    if !options.metadata.is_empty() {
+        return Err(Error::unsupported(format!("Tenso cannot hold metadata; use {USE_DROP_METADATA}")));
+    }
+    let protocol = options.tenso_protocol.into_iter();
+    let packet_options =
+        protocol.fold(tenso::Options::new(), tenso::Options::protocol).compress(options.compress);
+    packet_options.bundle_header(0)?;
+    let staging = Staging::new(path, options.overwrite)?;
+    let output = Some(staging.create()?);
+    Ok(Box::new(Tenso {
+        output,
+        encoder: None,
+        is_lone: false,
+        written: 0,
+        expected: 0,
+        options: packet_options,
+        staging,
+    }))
+}
+
+impl Tenso {
+    fn take_output(&mut self) -> Output {
+        self.output.take().expect("the writer ends each tensor before it goes on")
+    }
+
+    /// A file that starts as a bundle, whose count is filled in at the end.
+    fn bundle_from(&mut self, mut old: Output) -> Result<Output> {
+        let header = self.options.bundle_header(0)?;
+        if !std::mem::take(&mut self.is_lone) {
+            return old.write(&header).map(|()| old);
+        }
+        let (mut new, size) = (self.staging.create()?, old.size());
+        new.write(&[header, tenso::member_prefix(LONE_TENSOR, size)?].concat())?;
+        new.copy_from(old.file()?, 0..size).map(|()| new)
+    }
+}
+
+impl Target for Tenso {
+    fn check(&self, tensor: &Description) -> Result<()> {
+        let Description { name, dtype, shape, attributes, .. } = tensor;
+        if !DTYPES.contains(dtype) {
+            let remedy = if dtype.float_decoder().is_some() { USE_CAST } else { USE_FILTER };
+            return Err(Error::unsupported(format!("Tenso cannot hold {dtype}; use {remedy}")));
+        }
+        if !attributes.is_empty() {
+            return Err(Error::unsupported(format!("Tenso cannot hold attributes; use {USE_DROP_METADATA}")));
+        }
+        let name = Some(name.as_str()).filter(|&name| self.written > 0 || name != LONE_TENSOR);
+        let fits = self.options.bundle_header(self.expected.max(self.written + 1));
+        fits.and_then(|_| self.options.member(name, *dtype, shape, io::sink()).map(drop)).map_err(|error| {
+            error.with_note(&format!("leave tensors out with {USE_FILTER}, or write another format"))
+        })
+    }
+
+    fn expect(&mut self, tensors: &[Description]) {
+        self.expected = tensors.len();
+    }
+
+    fn begin(&mut self, tensor: Description) -> Result<()> {
+        let mut output = self.take_output();
+        if self.written == 0 && tensor.name == LONE_TENSOR {
+            self.is_lone = true;
+        } else if self.written == 0 || self.is_lone {
+            output = self.bundle_from(output)?;
+        }
+        let name = Some(tensor.name.as_str()).filter(|_| !self.is_lone);
+        self.encoder = Some(self.options.member(name, tensor.dtype, &tensor.shape, Appender(output))?);
+        self.written += 1;
+        Ok(())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(self.encoder.iter_mut().try_for_each(|encoder| encoder.write_all(bytes))?)
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.output = self.encoder.take().map(Encoder::finish).transpose()?.map(|Appender(output)| output);
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<PathBuf> {
+        let mut output = self.take_output();
+        if !self.is_lone {
+            output.flush()?;
+            output.write_at(0, &self.options.bundle_header(self.written)?)?;
+        }
+        self.staging.publish(Vec::new(), output.finish()?, self.staging.name())
+    }
+}
