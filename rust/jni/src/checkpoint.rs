@@ -96,6 +96,7 @@ fn options(request: &mut Reader) -> OpenOptions {
     let settings = request.list(|request| (request.text(), request.long()));
     settings.into_iter().fold(OpenOptions::new(), |options, (name, value)| match name.as_str() {
         "allowMissingShards" => options.allow_missing_shards(value != 0),
+        "verifyOnLoad" => options.verify_on_load(value != 0),
         "threads" => options.threads(value as usize),
         _ => unreachable!("Kotlin sent the unknown option {name}"),
     })

@@ -103,6 +103,7 @@ pub(crate) fn find_own_class<'local>(env: &mut Env<'local>, name: &std::ffi::CSt
 fn kind_name(kind: ErrorKind) -> &'static str {
     match kind {
         ErrorKind::MissingFile => "MissingFile",
+        ErrorKind::AlreadyExists => "AlreadyExists",
         ErrorKind::Malformed => "Malformed",
         ErrorKind::Ambiguous => "Ambiguous",
         ErrorKind::DigestMismatch => "DigestMismatch",

@@ -11,4 +11,6 @@ mod handle;
 mod memory;
 mod metadata;
 mod tensor;
+mod verify;
 mod wire;
+mod write;

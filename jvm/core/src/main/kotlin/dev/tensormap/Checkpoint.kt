@@ -5,6 +5,7 @@ import dev.tensormap.internal.MetadataWire
 import dev.tensormap.internal.NativeCheckpoint
 import dev.tensormap.internal.NativeHandle
 import dev.tensormap.internal.NativeLibrary
+import dev.tensormap.internal.NativeVerify
 import dev.tensormap.internal.Scope
 import dev.tensormap.internal.WireReader
 import dev.tensormap.internal.isWellFormed
@@ -90,6 +91,28 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
         val request = wire { list(names) { text(it) } }
         return TensorStream(this, Listing(handle.use { NativeCheckpoint.tensorsInFileOrder(it, request) }))
     }
+
+    /**
+     * Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the checksums of
+     * other formats. The result tells how many tensors had none.
+     *
+     * @throws DigestMismatchException naming the damaged tensors.
+     * @throws MalformedFileException for values that the format forbids.
+     */
+    @Throws(IOException::class)
+    public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::checkpoint)))
+
+    /**
+     * The SHA-256 content digest that .zt defines, as `sha256:` and 64 hexadecimal digits.
+     *
+     * It covers each tensor's name, shape, dtype, attributes and bytes, and not the format, alignment, compression,
+     * shards or [metadata]. The digests that a .zt file records are taken on trust, so no data is read; [verify] checks
+     * them. Any other tensor is read in full.
+     *
+     * @throws UnsupportedOperationException for a tensor that .zt cannot hold.
+     */
+    @Throws(IOException::class)
+    public fun contentDigest(): String = WireReader(handle.use(NativeVerify::contentDigest)).text()
 
     /**
      * Refuses further calls, here and on every [TensorStorage] of this checkpoint. It does not wait: when the calls

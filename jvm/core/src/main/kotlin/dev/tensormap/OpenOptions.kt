@@ -13,6 +13,9 @@ public class OpenOptions private constructor(private val settings: Map<String, L
      */
     public fun allowMissingShards(allow: Boolean): OpenOptions = with("allowMissingShards", if (allow) 1 else 0)
 
+    /** Has each load of a tensor [verify][TensorStorage.verify] it, until it has passed once. */
+    public fun verifyOnLoad(verify: Boolean): OpenOptions = with("verifyOnLoad", if (verify) 1 else 0)
+
     /** The most threads that one large read or listing uses, the caller's included. Zero, the default, is one for each core. */
     public fun threads(threads: Int): OpenOptions {
         require(threads >= 0) { "the thread count $threads is negative" }

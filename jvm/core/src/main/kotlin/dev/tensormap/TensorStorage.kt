@@ -6,6 +6,7 @@ import dev.tensormap.internal.MetadataWire
 import dev.tensormap.internal.NativeHandle
 import dev.tensormap.internal.NativeMemory
 import dev.tensormap.internal.NativeTensor
+import dev.tensormap.internal.NativeVerify
 import dev.tensormap.internal.RangeReader
 import dev.tensormap.internal.RowGatherer
 import dev.tensormap.internal.WireReader
@@ -248,6 +249,10 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
         require(rank in 0 until worldSize) { "rank $rank is not among $worldSize ranks" }
         return one { NativeTensor.partition(it, checked(axis), rank, worldSize) }
     }
+
+    /** Reads its stored bytes and compares them with their digests, as [Checkpoint.verify] does. A view checks its whole tensor. */
+    @Throws(IOException::class)
+    public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
 
     override fun toString(): String = description.toString()
 

@@ -8,6 +8,7 @@ import dev.tensormap.MissingFileException
 import dev.tensormap.TooManyMappingsException
 import dev.tensormap.UnknownTensorException
 import java.io.IOException
+import java.nio.file.FileAlreadyExistsException
 
 /** Makes the exceptions that native code throws. */
 internal object Failures {
@@ -21,6 +22,7 @@ internal object Failures {
         return when (kind) {
             "Io" -> IOException(message)
             "MissingFile" -> MissingFileException(message, paths)
+            "AlreadyExists" -> FileAlreadyExistsException(null, null, message)
             "Malformed" -> MalformedFileException(message)
             "Ambiguous" -> AmbiguousCheckpointException(message, paths)
             "DigestMismatch" -> DigestMismatchException(message)

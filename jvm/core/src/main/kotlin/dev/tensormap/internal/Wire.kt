@@ -45,6 +45,9 @@ internal class WireWriter {
         out.writeBytes(bytes)
     }
 
+    /** Adds what another writer wrote. */
+    fun encoded(bytes: ByteArray) = out.writeBytes(bytes)
+
     fun text(text: String) = bytes(utf8(text))
 
     fun path(path: Path) = bytes(NativePaths.encode(path))

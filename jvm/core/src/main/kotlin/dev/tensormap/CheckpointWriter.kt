@@ -1,0 +1,246 @@
+package dev.tensormap
+
+import dev.tensormap.internal.DTypeTable
+import dev.tensormap.internal.NativeHandle
+import dev.tensormap.internal.NativeLibrary
+import dev.tensormap.internal.NativeWriter
+import dev.tensormap.internal.Scope
+import dev.tensormap.internal.Scratch
+import dev.tensormap.internal.WireReader
+import dev.tensormap.internal.utf8
+import dev.tensormap.internal.wire
+import java.io.IOException
+import java.nio.ByteBuffer
+import java.nio.FloatBuffer
+import java.nio.file.Path
+import java.util.concurrent.locks.ReentrantLock
+import kotlin.concurrent.withLock
+
+/**
+ * Writes a checkpoint a tensor at a time, in the format that its path's ending names.
+ *
+ * Each call has copied its values when it returns, so arrays and buffers can be reused, and no call needs more memory
+ * for a larger tensor. Nothing shows under the target's name until [commit]; **[close] without it discards everything**.
+ *
+ * Values are row-major, and bytes are little-endian. A wrong size or a repeated name is an [IllegalArgumentException],
+ * and a tensor that the format cannot hold is an [UnsupportedOperationException] that names the option to use; both
+ * leave the writer usable. After a failure in the middle of a tensor, every call is an [IllegalStateException].
+ *
+ * Threads may share a writer, whose calls take turns. No other tensor may come between [begin] and the last [append].
+ */
+public class CheckpointWriter private constructor(private val handle: NativeHandle) : AutoCloseable {
+    private val lock = ReentrantLock()
+    private var begun = DType.F32
+
+    /** Writes floats as [dtype], which is F32, F16 or BF16, rounding to nearest even. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: FloatArray, dtype: DType = DType.F32): Unit =
+        write(name, shape, FloatBuffer.wrap(values), dtype)
+
+    /** Like the call for an array. It consumes the buffer's remaining floats. */
+    @JvmOverloads
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: FloatBuffer, dtype: DType = DType.F32): Unit = inTurn { writer ->
+        checkFloats(dtype)
+        begin(writer, name, shape, dtype, values.remaining().toLong() * dtype.blockBytes)
+        appendFloats(writer, values)
+    }
+
+    /** Writes an F64 tensor. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: DoubleArray): Unit =
+        writeArray(name, shape, DType.F64, values.size, Double.SIZE_BYTES) { start, count -> asDoubleBuffer().put(values, start, count) }
+
+    /** Writes an I64 tensor. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: LongArray): Unit =
+        writeArray(name, shape, DType.I64, values.size, Long.SIZE_BYTES) { start, count -> asLongBuffer().put(values, start, count) }
+
+    /** Writes an I32 tensor. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: IntArray): Unit =
+        writeArray(name, shape, DType.I32, values.size, Int.SIZE_BYTES) { start, count -> asIntBuffer().put(values, start, count) }
+
+    /** Writes a BOOL tensor. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, values: BooleanArray): Unit =
+        writeArray(name, shape, DType.BOOL, values.size, 1) { start, count -> repeat(count) { put(it, if (values[start + it]) 1 else 0) } }
+
+    /** Writes the bit patterns of a 16-bit [dtype], such as I16 or BF16. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, bits: ShortArray, dtype: DType) {
+        require(dtype.blockBytes == Short.SIZE_BYTES) { "an element of $dtype is not 16 bits wide" }
+        writeArray(name, shape, dtype, bits.size, Short.SIZE_BYTES) { start, count -> asShortBuffer().put(bits, start, count) }
+    }
+
+    /** Writes the bytes of any [dtype]. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, bytes: ByteArray, dtype: DType): Unit =
+        write(name, shape, ByteBuffer.wrap(bytes), dtype)
+
+    /** Like the call for an array. It consumes the buffer's remaining bytes as they lie, whatever its byte order. */
+    @Throws(IOException::class)
+    public fun write(name: String, shape: List<Long>, bytes: ByteBuffer, dtype: DType): Unit = inTurn { writer ->
+        begin(writer, name, shape, dtype, bytes.remaining().toLong())
+        appendBytes(writer, bytes)
+    }
+
+    /**
+     * Copies a tensor, or a view of one, from any checkpoint, with its attributes. Nothing passes through the heap.
+     *
+     * A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
+     */
+    @Throws(IOException::class)
+    public fun write(name: String, tensor: TensorStorage): Unit =
+        inTurn { writer -> tensor.handle.use { NativeWriter.writeTensor(writer, utf8(name), it) } }
+
+    /** Starts a tensor of any size, whose values come in chunks through [append]. It ends with its last byte. */
+    @Throws(IOException::class)
+    public fun begin(name: String, shape: List<Long>, dtype: DType): Unit = inTurn { begin(it, name, shape, dtype, givenBytes = -1) }
+
+    /** Adds bytes to the tensor that was begun. They may end anywhere. */
+    @Throws(IOException::class)
+    public fun append(bytes: ByteArray): Unit = append(ByteBuffer.wrap(bytes))
+
+    /** Like the call for an array. It consumes the buffer's remaining bytes as they lie, whatever its byte order. */
+    @Throws(IOException::class)
+    public fun append(bytes: ByteBuffer): Unit = inTurn { writer ->
+        checkRoom(writer, bytes.remaining().toLong())
+        appendBytes(writer, bytes)
+    }
+
+    /** Adds values to the F32, F16 or BF16 tensor that was begun, rounding to nearest even. */
+    @Throws(IOException::class)
+    public fun append(values: FloatArray): Unit = append(FloatBuffer.wrap(values))
+
+    /** Like the call for an array. It consumes the buffer's remaining floats. */
+    @Throws(IOException::class)
+    public fun append(values: FloatBuffer): Unit = inTurn { writer ->
+        checkRoom(writer, values.remaining().toLong() * begun.blockBytes)
+        appendFloats(writer, values)
+    }
+
+    /**
+     * Syncs the files, gives them their names and closes the writer. Whenever this fails or the process dies, the name
+     * holds either the old checkpoint or the new one.
+     *
+     * @return the path that opens the checkpoint: that of the index, if there is one.
+     */
+    @Throws(IOException::class)
+    public fun commit(): Path = use { WireReader(inTurn(NativeWriter::commit)).path() }
+
+    /** Removes all that was written, unless it has been committed. It does not wait for a call that is running. */
+    override fun close(): Unit = handle.scope.close()
+
+    private inline fun <T> inTurn(call: (writer: Long) -> T): T = lock.withLock { handle.use(call) }
+
+    private fun begin(writer: Long, name: String, shape: List<Long>, dtype: DType, givenBytes: Long) {
+        val request = wire {
+            text(name)
+            count(DTypeTable.rowOf(dtype).position)
+            list(shape) { size ->
+                require(size >= 0) { "tensor '$name': the shape $shape has a negative size" }
+                long(size)
+            }
+        }
+        NativeWriter.begin(writer, request, givenBytes)
+        begun = dtype
+    }
+
+    private fun checkFloats(dtype: DType) = require(dtype == DType.F32 || dtype == DType.F16 || dtype == DType.BF16) {
+        "floats can be written as F32, F16 or BF16, not as $dtype"
+    }
+
+    /** Refuses a chunk as a whole, though it crosses in pieces. */
+    private fun checkRoom(writer: Long, bytes: Long) {
+        // Appending nothing fails if the writer has.
+        Scratch.use { NativeWriter.appendBytes(writer, it.address, 0) }
+        val remaining = NativeWriter.remainingBytes(writer)
+        require(bytes <= remaining) { "$bytes more bytes were given, but the tensor that was begun lacks $remaining" }
+    }
+
+    private inline fun writeArray(
+        name: String,
+        shape: List<Long>,
+        dtype: DType,
+        size: Int,
+        width: Int,
+        fill: ByteBuffer.(start: Int, count: Int) -> Unit,
+    ) = inTurn { writer ->
+        begin(writer, name, shape, dtype, size.toLong() * width)
+        inPieces(size, width) { scratch, start, count ->
+            scratch.bytes.fill(start, count)
+            NativeWriter.appendBytes(writer, scratch.address, count * width)
+        }
+    }
+
+    // Even a direct buffer is copied, so that native code never touches memory that may be unmapped under it.
+    private fun appendBytes(writer: Long, bytes: ByteBuffer) = inPieces(bytes.remaining(), 1) { scratch, _, count ->
+        scratch.bytes.put(0, bytes, bytes.position(), count)
+        NativeWriter.appendBytes(writer, scratch.address, count)
+        bytes.position(bytes.position() + count)
+    }
+
+    private fun appendFloats(writer: Long, values: FloatBuffer) = inPieces(values.remaining(), Float.SIZE_BYTES) { scratch, _, count ->
+        scratch.floats.put(0, values, values.position(), count)
+        NativeWriter.appendFloats(writer, scratch.address, count)
+        values.position(values.position() + count)
+    }
+
+    private inline fun inPieces(size: Int, width: Int, send: (Scratch, start: Int, count: Int) -> Unit) = Scratch.use { scratch ->
+        var start = 0
+        while (start < size) {
+            val count = minOf(size - start, PIECE_BYTES / width)
+            send(scratch, start, count)
+            start += count
+        }
+    }
+
+    public companion object {
+        private const val PIECE_BYTES = 128 shl 10
+
+        /**
+         * Starts a checkpoint at [path], which ends in `.safetensors`, `.zt` or `.tenso`. Its folder must exist.
+         *
+         * @throws java.nio.file.FileAlreadyExistsException unless [WriteOptions.overwrite] allows replacing it.
+         * @throws IOException also while another writer has the same path.
+         */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(IOException::class)
+        public fun create(path: Path, options: WriteOptions = WriteOptions()): CheckpointWriter {
+            NativeLibrary.load()
+            return CheckpointWriter(Scope("the writer of $path is closed").own(NativeWriter.create(request(path, options))))
+        }
+
+        /**
+         * Writes the tensors and the metadata of [source] to [target], failing as [create] and [write] do.
+         *
+         * Every tensor is checked against the target's format before the first is copied, and against its digest as it
+         * is copied. With [WriteOptions.overwrite], [target] may be the source's own path; [source] and its buffers then
+         * go on showing the old bytes.
+         *
+         * @return the path that opens the result: that of the index, if there is one.
+         */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(IOException::class)
+        public fun convert(source: Checkpoint, target: Path, options: WriteOptions = WriteOptions()): Path {
+            val kept = options.keep?.let { keep -> wire { list(source.tensors.map { it.name }.filter(keep::test)) { text(it) } } }
+            return WireReader(source.handle.use { NativeWriter.convert(it, request(target, options), kept) }).path()
+        }
+
+        /** Opens [source], converts it and closes it. */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(IOException::class)
+        public fun convert(source: Path, target: Path, options: WriteOptions = WriteOptions()): Path =
+            Checkpoint.open(source).use { convert(it, target, options) }
+
+        private fun request(path: Path, options: WriteOptions) = wire {
+            path(path)
+            options.writeTo(this)
+        }
+    }
+}

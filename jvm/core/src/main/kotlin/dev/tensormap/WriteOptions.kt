@@ -1,0 +1,81 @@
+package dev.tensormap
+
+import dev.tensormap.internal.DTypeTable
+import dev.tensormap.internal.MetadataEncoder
+import dev.tensormap.internal.WireWriter
+import java.util.function.Predicate
+
+/**
+ * How to write or convert a checkpoint. It is immutable: each call returns a changed copy.
+ *
+ * An option that the target's format lacks is an [IllegalArgumentException] when the write starts.
+ */
+public class WriteOptions private constructor(
+    private val settings: Map<String, Long>,
+    private val pairs: Map<String, ByteArray>,
+    internal val keep: Predicate<String>?,
+) {
+    /** One new, uncompressed file, with every tensor as it is. */
+    public constructor() : this(emptyMap(), emptyMap(), null)
+
+    /** Whether to replace a checkpoint of the same name, with all of its shards. */
+    public fun overwrite(overwrite: Boolean): WriteOptions = with("overwrite", overwrite)
+
+    /**
+     * Starts a new shard before the tensors of one exceed [bytes]. A larger tensor has a shard to itself. If everything
+     * fits in one shard, the result is one plain file.
+     */
+    public fun shardSizeInBytes(bytes: Long): WriteOptions {
+        require(bytes > 0) { "the shard size $bytes is not positive" }
+        return with("shardSizeInBytes", bytes)
+    }
+
+    /**
+     * Stores float and quantised tensors as [DType.F32], [DType.F16] or [DType.BF16], rounding to nearest even. BOOL,
+     * complex and whole-byte integer tensors stay as they are.
+     */
+    public fun cast(dtype: DType): WriteOptions = with("cast", DTypeTable.rowOf(dtype).position.toLong())
+
+    /**
+     * Starts each tensor of a .zt file at a multiple of [bytes], a power of two from 4,096 to 2 MiB. The default,
+     * 65,536, is the canonical one.
+     */
+    public fun alignment(bytes: Int): WriteOptions {
+        require(bytes > 0) { "the alignment $bytes is not positive" }
+        return with("alignment", bytes.toLong())
+    }
+
+    /** Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd. */
+    public fun compress(compress: Boolean): WriteOptions = with("compress", compress)
+
+    /**
+     * Adds a copy of one pair of metadata. In a conversion it replaces the source's pair of that key.
+     *
+     * [value] is of a type that [Metadata] holds, or a narrower number. safetensors stores all but text as JSON.
+     */
+    public fun metadata(key: String, value: Any?): WriteOptions = metadata(mapOf(key to value))
+
+    /** Adds a copy of each of [pairs], as the call for one pair does. */
+    public fun metadata(pairs: Map<String, Any?>): WriteOptions =
+        WriteOptions(settings, this.pairs + pairs.mapValues { (key, value) -> MetadataEncoder.pair(key, value) }, keep)
+
+    /** Whether to leave out the metadata of a converted checkpoint and the attributes of copied tensors. */
+    public fun dropMetadata(drop: Boolean): WriteOptions = with("dropMetadata", drop)
+
+    /** Has a conversion copy only the tensors whose names [keep] accepts. */
+    public fun filter(keep: Predicate<String>): WriteOptions = WriteOptions(settings, pairs, keep)
+
+    private fun with(name: String, value: Boolean) = with(name, if (value) 1 else 0)
+
+    private fun with(name: String, value: Long) = WriteOptions(settings + (name to value), pairs, keep)
+
+    internal fun writeTo(writer: WireWriter) {
+        writer.list(settings.entries) { (name, value) ->
+            text(name)
+            long(value)
+        }
+        writer.list(pairs.values) { encoded(it) }
+    }
+
+    override fun toString(): String = "WriteOptions$settings"
+}

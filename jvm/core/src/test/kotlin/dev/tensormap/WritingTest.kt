@@ -1,0 +1,183 @@
+package dev.tensormap
+
+import dev.tensormap.support.FIXTURES
+import dev.tensormap.support.assertMentions
+import dev.tensormap.support.littleEndian
+import dev.tensormap.support.remainingBytes
+import dev.tensormap.support.runInChildJvm
+import org.junit.jupiter.api.io.TempDir
+import java.io.IOException
+import java.math.BigInteger
+import java.nio.ByteBuffer
+import java.nio.ByteOrder
+import java.nio.file.FileAlreadyExistsException
+import java.nio.file.Path
+import kotlin.concurrent.thread
+import kotlin.io.path.listDirectoryEntries
+import kotlin.io.path.name
+import kotlin.io.path.readBytes
+import kotlin.random.Random
+import kotlin.test.Test
+import kotlin.test.assertContentEquals
+import kotlin.test.assertEquals
+import kotlin.test.assertFailsWith
+
+private const val COLUMNS = 65_536
+private const val ROWS = 8_200
+
+/** Writes an F32 table of over 2 GiB in chunks, and copies it as a [TensorStorage]. */
+object WriteLargeTensor {
+    @JvmStatic
+    fun main(arguments: Array<String>) {
+        val folder = Path.of(arguments[0])
+        val row = FloatArray(COLUMNS)
+        val written = CheckpointWriter.create(folder.resolve("large.safetensors")).use { writer ->
+            writer.begin("table", listOf(ROWS.toLong(), COLUMNS.toLong()), DType.F32)
+            repeat(ROWS) { number ->
+                row[COLUMNS - 1] = number.toFloat()
+                writer.append(row)
+            }
+            writer.commit()
+        }
+        Checkpoint.open(written).use { source ->
+            CheckpointWriter.create(folder.resolve("large.zt"), WriteOptions().compress(true)).use { writer ->
+                writer.write("table", source.loadTensorStorage("table"))
+                writer.commit()
+            }
+        }
+    }
+}
+
+class WritingTest {
+    @TempDir lateinit var folder: Path
+
+    private fun write(name: String, options: WriteOptions = WriteOptions(), fill: CheckpointWriter.() -> Unit): Path =
+        CheckpointWriter.create(folder.resolve(name), options).use { it.apply(fill).commit() }
+
+    private fun Checkpoint.bytesOf(name: String) = loadTensorStorageMapped(name).byteBuffer().remainingBytes()
+
+    @Test
+    fun `every kind of array and buffer round-trips`() {
+        for ((seed, name) in listOf("m.safetensors", "m.zt").withIndex()) {
+            val random = Random(seed)
+            val size = random.nextInt(140_000, 150_000)
+            val shape = listOf(size.toLong())
+            val longs = LongArray(size) { random.nextLong() }
+            val floats = FloatArray(size) { random.nextFloat() }
+            val bytes = random.nextBytes(size)
+            val direct = ByteBuffer.allocateDirect(size + 3).position(3).put(bytes).position(3)
+            val bigEndian = ByteBuffer.allocateDirect(4 * size).asFloatBuffer().put(floats).flip()
+            val path = write(name) {
+                write("longs", shape, longs)
+                write("ints", shape, IntArray(size) { longs[it].toInt() })
+                write("shorts", shape, ShortArray(size) { longs[it].toShort() }, DType.I16)
+                write("flags", shape, BooleanArray(size) { longs[it] < 0 })
+                write("doubles", shape, DoubleArray(size) { floats[it].toDouble() })
+                write("floats 𝕏", shape, floats)
+                write("buffered", shape, bigEndian)
+                write("bytes", shape, bytes, DType.U8)
+                write("direct", shape, direct.asReadOnlyBuffer(), DType.I8)
+                write("ties", listOf(2), floatArrayOf(1.00390625f, 1.01171875f), DType.BF16)
+                write("empty", listOf(0, 3), FloatArray(0))
+                write("scalar", listOf(), intArrayOf(7))
+            }
+            assertEquals(0, bigEndian.remaining())
+            Checkpoint.open(path).use { checkpoint ->
+                fun integers(name: String) = LongArray(size).also { checkpoint.loadTensorStorage(name).readLongs(0, it) }
+                assertContentEquals(littleEndian(longs), checkpoint.bytesOf("longs"))
+                assertContentEquals(LongArray(size) { longs[it].toInt().toLong() }, integers("ints"))
+                assertContentEquals(LongArray(size) { longs[it].toShort().toLong() }, integers("shorts"))
+                assertContentEquals(LongArray(size) { longs[it] ushr 63 }, integers("flags"))
+                for (each in listOf(
+                    "doubles",
+                    "floats 𝕏",
+                    "buffered",
+                )) {
+                    assertContentEquals(floats, checkpoint.loadTensorStorage(each).toFloatArray())
+                }
+                for (each in listOf("bytes", "direct")) assertContentEquals(bytes, checkpoint.bytesOf(each))
+                assertContentEquals(floatArrayOf(1f, 1.015625f), checkpoint.loadTensorStorage("ties").toFloatArray())
+                assertEquals(listOf(listOf(0L, 3L), listOf()), listOf("empty", "scalar").map { checkpoint.info(it).shape })
+            }
+        }
+    }
+
+    @Test
+    fun `a tensor of over 2 GiB is written under a heap of 64 MB`() {
+        runInChildJvm(WriteLargeTensor::class, folder)
+        for (name in listOf("large.safetensors", "large.zt")) {
+            Checkpoint.open(folder.resolve(name)).use { checkpoint ->
+                val lastColumn = checkpoint.loadTensorStorage("table").select(1, COLUMNS - 1L)
+                assertContentEquals(FloatArray(12) { ROWS - 12f + it }, lastColumn.narrow(0, ROWS - 12L, 12).toFloatArray())
+            }
+        }
+    }
+
+    @Test
+    fun `a refused call leaves the writer usable`() {
+        val path = write("m.safetensors") {
+            assertMentions(assertFailsWith<IllegalArgumentException> { write("t", listOf(3), FloatArray(2)) }, "'t'", "12 bytes")
+            assertFailsWith<IllegalArgumentException> { write("t", listOf(-1), FloatArray(0)) }
+            assertFailsWith<IllegalArgumentException> { write("t", listOf(1), FloatArray(1), DType.I32) }
+            assertFailsWith<IllegalArgumentException> { write("t", listOf(1), ShortArray(2), DType.F32) }
+            assertMentions(assertFailsWith<UnsupportedOperationException> { begin("t", listOf(32), DType.Q4_0) }, "cast")
+            begin("t", listOf(200_000), DType.U8)
+            assertFailsWith<IllegalArgumentException> { append(ByteArray(200_001)) }
+            assertFailsWith<IllegalArgumentException> { append(FloatArray(1)) }
+            append(ByteArray(200_000) { 1 })
+        }
+        Checkpoint.open(path).use { assertContentEquals(ByteArray(200_000) { 1 }, it.bytesOf("t")) }
+    }
+
+    @Test
+    fun `closing without a commit leaves nothing, even under another thread's call`() {
+        val writer = CheckpointWriter.create(folder.resolve("m.zt"))
+        assertMentions(assertFailsWith<IOException> { CheckpointWriter.create(folder.resolve("m.zt")) }, "another writer")
+        writer.begin("t", listOf(1L shl 40), DType.U8)
+        val closer = thread { writer.close() }
+        assertFailsWith<IllegalStateException> { while (true) writer.append(ByteArray(1000)) }
+        closer.join()
+        assertFailsWith<IllegalStateException> { writer.commit() }
+        assertEquals(listOf(), folder.listDirectoryEntries())
+    }
+
+    @Test
+    fun `metadata keeps its types in zt`() {
+        val pairs = mapOf(
+            "text" to "größe",
+            "negative" to -5L,
+            "wide" to BigInteger.TWO.pow(64) - BigInteger.ONE,
+            "nested" to mapOf("list" to listOf(0.1, true, null)),
+        )
+        Checkpoint.open(write("m.zt", WriteOptions().metadata(pairs)) {}).use { assertEquals<Map<String, Any?>>(pairs, it.metadata) }
+        assertFailsWith<IllegalArgumentException> { WriteOptions().metadata("path", folder) }
+        assertFailsWith<IllegalArgumentException> { WriteOptions().metadata("cycle", mutableListOf<Any>().apply { add(this) }) }
+    }
+
+    @Test
+    fun `a conversion gives ztensor's bytes and content digest`() {
+        val original = FIXTURES.resolve("zt/canonical/model.zt")
+        val sharded = CheckpointWriter.convert(original, folder.resolve("model.safetensors"), WriteOptions().shardSizeInBytes(1))
+        assertEquals("model.safetensors.index.json", sharded.name)
+        val digest = "sha256:6473e9166ef93fd2b3751e50c8de704d8048b8a4f3b98c8ac5552489b381bf9c"
+        assertEquals(digest, Checkpoint.open(sharded).use { it.contentDigest() })
+        val copy = CheckpointWriter.convert(sharded, folder.resolve("copy.zt"), WriteOptions().dropMetadata(true))
+        assertContentEquals(original.readBytes(), copy.readBytes())
+    }
+
+    @Test
+    fun `a file is converted onto itself on request, and its buffers keep working`() {
+        val path =
+            write("m.zt", WriteOptions().alignment(4096)) {
+                for (name in listOf("kept", "dropped")) write(name, listOf(1), floatArrayOf(2.5f))
+            }
+        val buffer = Checkpoint.open(path).use { it.loadTensorStorageMapped("kept").byteBuffer() }
+        val options = WriteOptions().cast(DType.F16).filter { it == "kept" }
+        assertMentions(assertFailsWith<FileAlreadyExistsException> { CheckpointWriter.convert(path, path, options) }, "m.zt", "overwrite")
+        CheckpointWriter.convert(path, path, options.overwrite(true))
+        Checkpoint.open(path).use { checkpoint ->
+            assertEquals(listOf("kept" to DType.F16), checkpoint.tensors.map { it.name to it.dtype })
+        }
+        assertEquals(2.5f, buffer.order(ByteOrder.LITTLE_ENDIAN).getFloat(0))
+    }
+}

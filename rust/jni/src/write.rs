@@ -1,0 +1,119 @@
+//! The natives of Kotlin's `NativeWriter`.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use jni::objects::JByteArray;
+use jni::sys::{jint, jlong};
+use tensormap::{Checkpoint, DType, Error, ErrorKind, Tensor, Value, WriteOptions, Writer};
+
+use crate::entry::Result;
+use crate::handle::Handle;
+use crate::memory::Address;
+use crate::wire::{self, Reader};
+
+/// Empty once committed.
+struct Slot(Mutex<Option<Writer>>);
+
+impl Slot {
+    fn with<T>(&self, call: impl FnOnce(&mut Writer) -> tensormap::Result<T>) -> Result<T> {
+        Ok(call(self.0.lock().map_err(|_| ended())?.as_mut().ok_or_else(ended)?)?)
+    }
+}
+
+fn ended() -> Error {
+    Error::new(ErrorKind::Closed, "the writer is closed")
+}
+
+natives! {
+    object NativeWriter;
+
+    fn create(env, request: JByteArray<'local>) -> Handle<Slot> {
+        let mut request = Reader::of(env, &request)?;
+        let path = request.path();
+        Ok(Handle::new(Slot(Mutex::new(Some(Writer::create(path, &options(&mut request))?)))))
+    }
+
+    fn begin(env, writer: Handle<Slot>, request: JByteArray<'local>, given_bytes: jlong) -> () {
+        let mut request = Reader::of(env, &request)?;
+        let (name, dtype, shape) = (request.text(), dtype_at(request.count()), request.list(|shape| shape.long() as u64));
+        let count = shape.iter().try_fold(1u64, |count, size| count.checked_mul(*size));
+        if let (Some(needed), Ok(given)) = (count.and_then(|count| dtype.size_in_bytes(count)), u64::try_from(given_bytes))
+            && needed != given
+        {
+            let message = format!("tensor '{name}': {dtype} {shape:?} takes {needed} bytes, but the values given take {given}");
+            return Err(Error::new(ErrorKind::InvalidArgument, message).into());
+        }
+        writer.with(|writer| writer.begin(&name, dtype, &shape))
+    }
+
+    fn remainingBytes(_, writer: Handle<Slot>) -> jlong {
+        writer.with(|writer| Ok(writer.remaining_bytes() as jlong))
+    }
+
+    fn appendBytes(_, writer: Handle<Slot>, bytes: Address<u8>, length: jint) -> () {
+        writer.with(|writer| writer.append(bytes.slice(length)))
+    }
+
+    fn appendFloats(_, writer: Handle<Slot>, values: Address<f32>, count: jint) -> () {
+        writer.with(|writer| writer.append_floats(values.slice(count)))
+    }
+
+    fn writeTensor(env, writer: Handle<Slot>, name: JByteArray<'local>, tensor: Handle<Tensor>) -> () {
+        let name = wire::text(env, &name)?;
+        writer.with(|writer| writer.write_tensor(&name, &tensor))
+    }
+
+    fn commit(env, writer: Handle<Slot>) -> JByteArray<'local> {
+        let writer = writer.0.lock().map_err(|_| ended())?.take().ok_or_else(ended)?;
+        wire::Writer::default().path(&writer.commit()?).finish(env)
+    }
+
+    fn convert(env, source: Handle<Checkpoint>, request: JByteArray<'local>, kept: JByteArray<'local>) -> JByteArray<'local> {
+        let mut request = Reader::of(env, &request)?;
+        let (target, mut options) = (request.path(), options(&mut request));
+        if !kept.is_null() {
+            let kept: HashSet<_> = Reader::of(env, &kept)?.list(Reader::text).into_iter().collect();
+            options = options.filter(move |name| kept.contains(name));
+        }
+        wire::Writer::default().path(&tensormap::convert(&source, target, &options)?).finish(env)
+    }
+}
+
+fn dtype_at(position: usize) -> DType {
+    DType::all().nth(position).expect("Kotlin has its positions from this table")
+}
+
+/// The settings of Kotlin's `WriteOptions`, each a name and a number, and then its metadata.
+fn options(request: &mut Reader) -> WriteOptions {
+    let settings = request.list(|request| (request.text(), request.long() as u64));
+    let options =
+        settings.into_iter().fold(WriteOptions::new(), |options, (name, value)| match name.as_str() {
+            "overwrite" => options.overwrite(value != 0),
+            "shardSizeInBytes" => options.shard_size_in_bytes(value),
+            "cast" => options.cast(dtype_at(value as usize)),
+            "alignment" => options.alignment(value),
+            "compress" => options.compress(value != 0),
+            "dropMetadata" => options.drop_metadata(value != 0),
+            _ => unreachable!("Kotlin sent the unknown option {name}"),
+        });
+    request.list(pair).into_iter().fold(options, |options, (key, value)| options.metadata(key, value))
+}
+
+fn pair(request: &mut Reader) -> (String, Value) {
+    (request.text(), value(request))
+}
+
+/// What Kotlin's `MetadataEncoder` wrote, which bounds the nesting.
+fn value(request: &mut Reader) -> Value {
+    match request.count() as u8 {
+        b'Z' => Value::Bool(request.long() != 0),
+        b'J' => Value::Integer(i128::from(request.long()) << 64 | i128::from(request.long() as u64)),
+        b'D' => Value::Float(f64::from_bits(request.long() as u64)),
+        b'S' => Value::String(request.text()),
+        b'B' => Value::Bytes(request.bytes().into()),
+        b'[' => Value::Array(request.list(value).into()),
+        b'{' => Value::Map(request.list(pair).into_iter().collect()),
+        _ => Value::Null,
+    }
+}
