@@ -138,6 +138,14 @@ impl Error {
         self
     }
 
+    /// A copy, for each of those who wait for one piece of work.
+    pub(crate) fn duplicate(&self) -> Self {
+        let Details { kind, message, file, tensor, paths, source } = &*self.0;
+        let source = source.as_ref().map(|source| io::Error::new(source.kind(), source.to_string()));
+        let (message, file, tensor, paths) = (message.clone(), file.clone(), tensor.clone(), paths.clone());
+        Self(Box::new(Details { kind: *kind, message, file, tensor, paths, source }))
+    }
+
     pub(crate) fn with_paths(mut self, paths: Vec<PathBuf>) -> Self {
         self.0.paths = paths;
         self

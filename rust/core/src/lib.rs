@@ -18,13 +18,15 @@ pub mod tenso;
 mod tensor;
 mod verify;
 mod write;
+mod warm;
 
 pub use crate::catalog::{Array, Metadata, Value};
 pub use crate::checkpoint::{Checkpoint, OpenOptions, TensorInfo, find_cached};
 pub use crate::dtype::DType;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::source::Source;
-pub use crate::sys::MappedBytes;
+pub use crate::sys::{Access, MappedBytes};
 pub use crate::tensor::{FileRange, Tensor};
 pub use crate::verify::Verification;
 pub use crate::write::{WriteOptions, Writer, convert};
+pub use crate::warm::{Selection, WarmMethod, WarmOnUse, WarmProgress, Warming};

@@ -51,6 +51,12 @@ pub(crate) const OPEN_FILES: usize = 256;
 /// Mappings alive in the process: a quarter of Linux's default `vm.max_map_count`, which the JVM needs too.
 pub(crate) const LIVE_MAPPINGS: usize = 16_384;
 
+/// Places at which access advice may cut the mappings of the process. Each counts against `vm.max_map_count` too.
+pub(crate) const ADVICE_BOUNDARIES: usize = 8192;
+
+/// Threads that help with the warmings of the process. Each warming has one more of its own.
+pub(crate) const WARMING_THREADS: usize = 256;
+
 /// Bytes of decoded blocks that one checkpoint keeps for later reads.
 pub(crate) const CACHE_BYTES: usize = 96 << 20;
 

@@ -29,9 +29,11 @@ use self::shard::{Origin, Shared};
 use self::shards::{Location, Shards};
 use crate::catalog::Metadata;
 use crate::error::{Error, ErrorKind, Result};
+use crate::file::DataFile;
 use crate::json::excerpt;
 use crate::source::Source;
 use crate::tensor::Tensor;
+use crate::warm::{FirstUse, Selection, Warming};
 
 /// The tensors of a model, in any format and any number of shards. Threads may share it.
 ///
@@ -39,6 +41,7 @@ use crate::tensor::Tensor;
 pub struct Checkpoint {
     shards: Shards,
     merged_metadata: OnceLock<Metadata>,
+    first_use: FirstUse,
 }
 
 impl Checkpoint {
@@ -51,7 +54,7 @@ impl Checkpoint {
 
     /// Like [`open`](Self::open), with options.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
-        opening::open(path.as_ref(), Shared::new(options)).map(Self::of)
+        opening::open(path.as_ref(), Shared::new(&options.or_environment()?)).map(Self::of)
     }
 
     /// Opens one file's worth of bytes, such as a `Vec<u8>`. Errors call it `name`.
@@ -63,7 +66,7 @@ impl Checkpoint {
     }
 
     fn of(shards: Shards) -> Self {
-        Self { shards, merged_metadata: OnceLock::new() }
+        Self { shards, merged_metadata: OnceLock::new(), first_use: FirstUse::default() }
     }
 
     /// The absolute path of the index, or else of the file that was opened or chosen.
@@ -150,8 +153,29 @@ impl Checkpoint {
         self.locate(name).map(|location| self.info_at(location))
     }
 
-    /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] is set.
+    /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] or
+    /// [`OpenOptions::warm_on_use`] is set.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        self.unused_tensor(name).inspect(|tensor| self.first_use.note(self, tensor))
+    }
+
+    /// Starts reading every shard into the page cache, in the background. [`Selection`] warms parts, and evicts.
+    pub fn warm(&self) -> Result<Warming> {
+        self.shards.shared.pool.check_open()?;
+        Selection::all(self).warm()
+    }
+
+    pub(crate) fn options(&self) -> &OpenOptions {
+        &self.shards.shared.options
+    }
+
+    /// The shards that are present and are files.
+    pub(crate) fn files(&self) -> Vec<Arc<DataFile>> {
+        self.origins().filter_map(|origin| origin.file.clone()).collect()
+    }
+
+    /// A tensor, without counting that as a use of its shard.
+    pub(crate) fn unused_tensor(&self, name: &str) -> Result<Tensor> {
         let location = self.locate(name)?;
         Tensor::open(self.shards.header(location), location.entry as usize)
     }

@@ -1,6 +1,8 @@
 //! The choices that can be made when a checkpoint is opened.
 
+use crate::error::Result;
 use crate::parallel;
+use crate::warm::{self, WarmMethod, WarmOnUse};
 
 /// How to open a checkpoint. The defaults suit a complete one.
 #[derive(Clone, Debug, Default)]
@@ -8,6 +10,7 @@ pub struct OpenOptions {
     pub(crate) allow_missing_shards: bool,
     pub(crate) verify_on_load: bool,
     threads: usize,
+    pub(crate) warm: warm::Settings,
 }
 
 impl OpenOptions {
@@ -37,6 +40,33 @@ impl OpenOptions {
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
         self
+    }
+
+    /// What to warm without being asked. The default is `TENSORMAP_WARM` from the environment, or else nothing.
+    #[must_use]
+    pub fn warm_on_use(mut self, mode: WarmOnUse) -> Self {
+        self.warm.on_use = Some(mode);
+        self
+    }
+
+    /// How to warm. The default is `TENSORMAP_WARM_METHOD` from the environment, or else [`WarmMethod::Auto`].
+    #[must_use]
+    pub fn warm_method(mut self, method: WarmMethod) -> Self {
+        self.warm.method = Some(method);
+        self
+    }
+
+    /// The threads of one warming, up to 256; zero chooses by file system. The default is `TENSORMAP_WARM_THREADS`
+    /// from the environment, or else zero.
+    #[must_use]
+    pub fn warm_threads(mut self, threads: usize) -> Self {
+        self.warm.threads = Some(threads);
+        self
+    }
+
+    /// Takes what is not set from the environment.
+    pub(super) fn or_environment(&self) -> Result<Self> {
+        Ok(Self { warm: self.warm.or_environment()?, ..self.clone() })
     }
 
     /// Threads for work that the CPU bounds.

@@ -9,7 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use parking_lot::RwLock;
 
@@ -26,6 +26,7 @@ pub(crate) struct DataFile {
     this: Weak<Self>,
     held: RwLock<Held>,
     tells_what_is_cached: AtomicBool,
+    flushed: Once,
 }
 
 #[derive(Default)]
@@ -58,6 +59,7 @@ impl DataFile {
             this: this.clone(),
             held: RwLock::default(),
             tells_what_is_cached: AtomicBool::new(true),
+            flushed: Once::new(),
         });
         if pool.register(&file) {
             file.descriptor()?;
@@ -67,6 +69,21 @@ impl DataFile {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.pool.check_open()
+    }
+
+    /// Has the system write back a file that was only just written, since it cannot free the pages before.
+    pub(crate) fn flush_once(&self) -> Result<()> {
+        let descriptor = self.descriptor()?;
+        self.flushed.call_once(|| drop(descriptor.sync_data()));
+        Ok(())
     }
 
     pub(crate) fn descriptor(&self) -> Result<Arc<File>> {
@@ -98,6 +115,10 @@ impl DataFile {
             }
         };
         if Identity::of(&file.metadata()?) == self.identity { Ok(file) } else { Err(replaced()) }
+    }
+
+    pub(crate) fn mapping_if_made(&self) -> Option<Arc<Mapping>> {
+        self.held.read().mapping.upgrade()
     }
 
     /// The mapping of the whole file, made on first use.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::hints::Cuts;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 
@@ -40,7 +41,8 @@ impl Drop for Permit {
 /// A range of a file in memory, unmapped on drop.
 pub(crate) struct Mapping {
     pub(super) raw: MmapRaw,
-    writable: bool,
+    pub(super) writable: bool,
+    pub(super) cuts: Cuts,
     _permit: Permit,
 }
 
@@ -54,6 +56,11 @@ impl Mapping {
                 unsafe { options.map_copy_read_only(file) }.map(MmapRaw::from)
             })
         })
+    }
+
+    /// Maps `size` bytes read-only and shared, which may reach past the end of the file.
+    pub(crate) fn shared(file: &File, size: u64) -> Result<Self> {
+        Self::new(0..size, false, |options| options.map_raw_read_only(file))
     }
 
     /// Maps `range` so that writes go to private pages and never reach the file.
@@ -74,7 +81,7 @@ impl Mapping {
             .map_err(|_| Error::unsupported("it is too large to map on this platform"))?;
         let permit = Permit::take()?;
         match map(MmapOptions::new().offset(range.start).len(length)) {
-            Ok(raw) => Ok(Self { raw, writable, _permit: permit }),
+            Ok(raw) => Ok(Self { raw, writable, cuts: Cuts::default(), _permit: permit }),
             Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(Error::new(
                 ErrorKind::TooManyMappings,
                 format!(

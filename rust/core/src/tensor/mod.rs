@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod extents;
 mod mapping;
 mod reading;
 mod rows;

@@ -1,0 +1,50 @@
+//! Which bytes of which files a tensor or a view is read from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Tensor;
+use crate::catalog::{Blob, Encoding, Layout};
+use crate::checkpoint::OpenOptions;
+use crate::error::Error;
+use crate::file::DataFile;
+
+impl Tensor {
+    pub(crate) fn options(&self) -> &OpenOptions {
+        &self.header.shared.options
+    }
+
+    /// Visits ranges that cover its stored bytes. A view of an encoded tensor has those of the whole.
+    ///
+    /// The runs of strided data are joined across gaps of up to `max_gap` bytes, and are left out if they are still
+    /// shorter than `min_run`. One of the two must be large, or there may be a range for each element.
+    pub(crate) fn for_each_extent(
+        &self,
+        max_gap: u64,
+        min_run: u64,
+        visit: &mut dyn FnMut(&Arc<DataFile>, Range<u64>),
+    ) {
+        let mut visit = |blob: &Blob, range: Range<u64>| {
+            let range = blob.offset + range.start..blob.offset + range.end.min(blob.length);
+            if let (Some(file), false) = (&self.header.origins[blob.file as usize].file, range.is_empty()) {
+                visit(file, range);
+            }
+        };
+        let (blob, runs) = match (&self.entry().layout, self.elements.runs()) {
+            (Layout::Dense(_), _) if self.element_count() == 0 => return,
+            (Layout::Dense(dense), Some(runs)) if dense.blob.encoding == Encoding::Raw => (&dense.blob, runs),
+            _ => return self.entry().for_each_blob(&mut |blob| visit(blob, 0..blob.length)),
+        };
+        if let Some(range) = runs.as_range() {
+            return visit(blob, range);
+        }
+        // The runs are all of one length, so the first that is too short ends the walk.
+        let _ = runs.for_each_extent(max_gap, &mut |range| {
+            if range.end - range.start < min_run {
+                return Err(Error::unsupported("the runs are too short"));
+            }
+            visit(blob, range);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,106 @@
+//! Brings blocks of one file into the page cache, in the way that suits its file system.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::WarmMethod;
+use super::extents::{bytes_in, cut, join};
+use super::residency::{Window, load};
+use crate::error::Result;
+use crate::file::DataFile;
+use crate::source::Source;
+use crate::sys::{self, Claim, HUGE_PAGE_BYTES, Hint, Mapping, Storage};
+
+/// The unit of work, and of sharing it between processes.
+pub(super) const BLOCK_BYTES: u64 = HUGE_PAGE_BYTES;
+
+/// The kernel cuts an announcement short at the mount's read-ahead size, which is seldom less than this.
+const READ_BYTES: u64 = 128 << 10;
+
+pub(super) struct Loader {
+    file: Arc<DataFile>,
+    pub window: Window,
+    pub storage: Storage,
+    /// Set if whole blocks are loaded through it.
+    mapping: Option<Mapping>,
+}
+
+impl Loader {
+    pub(super) fn open(file: &Arc<DataFile>, method: WarmMethod) -> Result<Self> {
+        let window = Window::open(file)?;
+        let storage = sys::storage_of(&window.descriptor);
+        let maps = match method {
+            WarmMethod::Auto => storage != Storage::Other && sys::reads_huge_pages(),
+            method => method == WarmMethod::Map,
+        };
+        let maps = maps && window.mapping.is_some() && !window.is_borrowed;
+        let mapping = maps.then(|| Mapping::shared(&window.descriptor, file.size()).ok()).flatten();
+        // Together these make a fault read exactly its block, in requests as large as the file system takes. Reads
+        // are held to the mount's read-ahead size, which is 128 KiB on FUSE.
+        if let Some(mapping) = &mapping
+            && sys::reads_huge_pages()
+            && mapping.hint(0..file.size(), Hint::HugePages)
+        {
+            mapping.hint(0..file.size(), Hint::NoReadAhead);
+        }
+        Ok(Self { file: Arc::clone(file), window, storage, mapping })
+    }
+
+    pub(super) fn method(&self) -> WarmMethod {
+        if self.mapping.is_some() || self.window.is_borrowed { WarmMethod::Map } else { WarmMethod::Read }
+    }
+
+    /// The right to load the block at `offset`, unless another warming on this machine has it.
+    pub(super) fn claim(&self, offset: u64) -> Option<Claim> {
+        let sys::Identity { device, inode, size, .. } = self.file.identity();
+        Claim::take(&format!("tensormap/warm/{device:x}/{inode:x}/{size:x}/{:x}", offset / BLOCK_BYTES))
+    }
+
+    /// The pages that the sorted `ranges` touch.
+    pub(super) fn pages(&self, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+        let (page, size) = (sys::page_bytes(), self.file.size());
+        let outward =
+            |range: &Range<u64>| range.start - range.start % page..range.end.next_multiple_of(page).min(size);
+        let mut pages = ranges.iter().map(outward).collect();
+        join(&mut pages);
+        pages
+    }
+
+    /// Loads `pages`, which lie in one block. With `may_be_cached`, it says whether they seem to have been.
+    pub(super) fn load(&self, pages: &[Range<u64>], may_be_cached: bool) -> Result<bool> {
+        let start = pages[0].start - pages[0].start % BLOCK_BYTES;
+        let block = start..(start + BLOCK_BYTES).min(self.file.size());
+        if let Some(mapping) = self.mapping.as_ref().filter(|_| bytes_in(pages) == block.end - block.start) {
+            let was_cached = load(mapping, block.clone());
+            mapping.hint(block, Hint::Unmap);
+            if let Some(was_cached) = was_cached {
+                return Ok(was_cached && may_be_cached);
+            }
+        }
+        if let Some(mapping) = self.window.mapping.as_ref().filter(|_| self.window.is_borrowed) {
+            let were_cached: Option<Vec<_>> =
+                pages.iter().map(|range| load(mapping, range.clone())).collect();
+            if let Some(were_cached) = were_cached {
+                return Ok(may_be_cached && !were_cached.contains(&false));
+            }
+        }
+        // A mapping cannot say why it failed, so that ends here too.
+        let last = pages[pages.len() - 1].end - 1;
+        let was_cached = may_be_cached && self.window.try_page(last) == Some(true);
+        self.read(pages).map(|()| was_cached)
+    }
+
+    fn read(&self, pages: &[Range<u64>]) -> Result<()> {
+        let parts = |step| pages.iter().flat_map(move |range| cut(range.clone(), step));
+        // Announced pages are read all at once, and without the read-ahead that would run into other tensors.
+        for part in
+            parts(BLOCK_BYTES / 2).filter(|part| part.end - part.start > READ_BYTES).chain(parts(READ_BYTES))
+        {
+            sys::announce(&self.window.descriptor, part);
+        }
+        let mut scratch = vec![0; READ_BYTES as usize];
+        parts(READ_BYTES).try_for_each(|part| {
+            self.file.read_at(part.start, &mut scratch[..(part.end - part.start) as usize])
+        })
+    }
+}

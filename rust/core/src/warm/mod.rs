@@ -1,0 +1,130 @@
+//! Bringing a checkpoint's bytes into the page cache, and taking them out again. See `docs/memory.md`.
+
+#![forbid(unsafe_code)]
+
+mod budget;
+mod evict;
+mod extents;
+mod first_use;
+mod job;
+mod loader;
+mod residency;
+mod settings;
+mod warming;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::extents::{Collector, Extents};
+pub(crate) use self::first_use::FirstUse;
+pub(crate) use self::settings::Settings;
+pub use self::settings::{WarmMethod, WarmOnUse};
+pub use self::warming::{WarmProgress, Warming};
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
+use crate::file::DataFile;
+use crate::sys::{self, Access};
+use crate::tensor::Tensor;
+
+/// Stored bytes to warm, evict or ask about: those of a checkpoint, of some of its tensors, or of views.
+///
+/// A view of a compressed or sparse tensor stands for the whole tensor. Bytes that are in no file are left out.
+/// Every call fails with [`ErrorKind::Closed`](crate::ErrorKind::Closed) once the checkpoint is closed.
+///
+/// ```no_run
+/// # fn main() -> tensormap::Result<()> {
+/// use tensormap::{Checkpoint, Selection};
+///
+/// let checkpoint = Checkpoint::open("model")?;
+/// let share = checkpoint.tensor("lm_head.weight")?.partition(0, 1, 4)?;
+/// let progress = Selection::of([share]).warm()?.wait()?;
+/// println!("read {} of {} bytes", progress.bytes_read(), progress.total_bytes());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Selection {
+    files: Vec<Arc<DataFile>>,
+    tensors: Vec<Tensor>,
+    settings: Settings,
+}
+
+impl Selection {
+    /// Every shard that is present, headers included. This reads nothing.
+    pub fn all(checkpoint: &Checkpoint) -> Self {
+        Self { files: checkpoint.files(), tensors: Vec::new(), settings: checkpoint.options().warm }
+    }
+
+    /// The named tensors. This reads the headers of their shards, and fails as [`Checkpoint::info`] does.
+    pub fn named(checkpoint: &Checkpoint, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let tensors = names.into_iter().map(|name| checkpoint.unused_tensor(name.as_ref()));
+        Ok(Self::of(tensors.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// Tensors or views, of any checkpoints. The options of the first apply.
+    pub fn of(tensors: impl IntoIterator<Item = Tensor>) -> Self {
+        let tensors = Vec::from_iter(tensors);
+        let settings = tensors.first().map(|tensor| tensor.options().warm).unwrap_or_default();
+        Self { files: Vec::new(), tensors, settings }
+    }
+
+    /// Starts reading the bytes into the page cache in the background, in file order, and returns at once.
+    ///
+    /// It skips what is cached, shares the work with other processes that warm the same files, and stops before it
+    /// would fill the available memory.
+    pub fn warm(&self) -> Result<Warming> {
+        job::start(self.pages()?, self.settings, sys::available_memory)
+    }
+
+    /// Frees the cached pages that hold only these bytes. Mapped bytes stay correct, and are read again when touched.
+    ///
+    /// Pages that anything but this checkpoint has mapped stay cached. It does nothing on macOS and Windows.
+    pub fn evict(&self) -> Result<()> {
+        self.extents(0, sys::page_bytes())?.iter().try_for_each(evict::evict)
+    }
+
+    /// How many of the bytes are in the page cache.
+    ///
+    /// Linux hides that from a process that neither owns the file nor may write to it. The answer is then estimated
+    /// from a sample of pages. On macOS and Windows, and where the file cannot be mapped, the error is `Unsupported`.
+    pub fn resident_bytes(&self) -> Result<u64> {
+        self.pages()?.iter().map(residency::resident_bytes).sum()
+    }
+
+    /// Says how the [mapped](Tensor::map) bytes will be touched. Copying reads are not affected. It is a hint, which
+    /// does nothing on Windows or where the file cannot be mapped.
+    pub fn advise(&self, access: Access) -> Result<()> {
+        for Extents { file, ranges } in self.extents(u64::MAX, 0)? {
+            if let Ok(mapping) = file.mapping() {
+                ranges.into_iter().for_each(|range| mapping.advise(range, access));
+            }
+        }
+        Ok(())
+    }
+
+    /// Ranges that touch the same pages as the selection does.
+    fn pages(&self) -> Result<Vec<Extents>> {
+        self.extents(sys::page_bytes() - 1, 0)
+    }
+
+    fn extents(&self, max_gap: u64, min_run: u64) -> Result<Vec<Extents>> {
+        let mut collector = Collector::default();
+        for file in &self.files {
+            file.check_open()?;
+            collector.add_whole(file);
+        }
+        for tensor in &self.tensors {
+            tensor.check_open()?;
+            tensor.for_each_extent(max_gap, min_run, &mut |file, range| collector.add(file, range));
+        }
+        Ok(collector.finish())
+    }
+}
+
+impl fmt::Debug for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Selection")
+            .field("files", &self.files.len())
+            .field("tensors", &self.tensors.len())
+            .finish()
+    }
+}
