@@ -8,8 +8,8 @@ use jni::sys::jboolean;
 use tensormap::{Checkpoint, DType, OpenOptions, Tensor, TensorInfo};
 
 use crate::handle::Handle;
-use crate::metadata;
 use crate::wire::{self, Reader, Writer};
+use crate::{logging, metadata, warm};
 
 natives! {
     object NativeCheckpoint;
@@ -30,6 +30,7 @@ natives! {
     }
 
     fn open(env, request: JByteArray<'local>) -> Handle<Checkpoint> {
+        logging::connect(env)?;
         let mut request = Reader::of(env, &request)?;
         let path = request.path();
         Ok(Handle::new(Checkpoint::open_with(path, &options(&mut request))?))
@@ -98,6 +99,9 @@ fn options(request: &mut Reader) -> OpenOptions {
         "allowMissingShards" => options.allow_missing_shards(value != 0),
         "verifyOnLoad" => options.verify_on_load(value != 0),
         "threads" => options.threads(value as usize),
+        "warmOnUse" => options.warm_on_use(warm::ON_USE[value as usize]),
+        "warmMethod" => options.warm_method(warm::METHODS[value as usize]),
+        "warmThreads" => options.warm_threads(value as usize),
         _ => unreachable!("Kotlin sent the unknown option {name}"),
     })
 }

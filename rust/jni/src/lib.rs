@@ -8,9 +8,11 @@ mod entry;
 
 mod checkpoint;
 mod handle;
+mod logging;
 mod memory;
 mod metadata;
 mod tensor;
 mod verify;
+mod warm;
 mod wire;
 mod write;

@@ -7,6 +7,7 @@ import dev.tensormap.internal.NativeHandle
 import dev.tensormap.internal.NativeLibrary
 import dev.tensormap.internal.NativeVerify
 import dev.tensormap.internal.Scope
+import dev.tensormap.internal.Selection
 import dev.tensormap.internal.WireReader
 import dev.tensormap.internal.isWellFormed
 import dev.tensormap.internal.utf8
@@ -115,8 +116,51 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
     public fun contentDigest(): String = WireReader(handle.use(NativeVerify::contentDigest)).text()
 
     /**
+     * Starts reading every shard into the page cache in the background, and returns at once.
+     *
+     * It skips what is cached, shares the work with other processes that warm the same files, and stops before it would
+     * fill the available memory.
+     */
+    public fun warm(): Warming = Selection.all(handle).warm()
+
+    /** Like [warm], for the named tensors. This reads the headers of their shards first. */
+    @Throws(IOException::class)
+    public fun warm(names: Collection<String>): Warming = Selection.named(handle, names).warm()
+
+    /** Like [warm], for tensors or views of this checkpoint: the slices of one rank, say. */
+    public fun warm(tensors: Iterable<TensorStorage>): Warming = Selection.of(handle.scope, tensors).warm()
+
+    /** Frees every shard's pages in the page cache. See [TensorStorage.evict]. */
+    @Throws(IOException::class)
+    public fun evict(): Unit = Selection.all(handle).evict()
+
+    /** Frees the cached pages that hold only the named tensors. See [TensorStorage.evict]. */
+    @Throws(IOException::class)
+    public fun evict(names: Collection<String>): Unit = Selection.named(handle, names).evict()
+
+    /** Frees the cached pages that hold only these tensors or views of this checkpoint. See [TensorStorage.evict]. */
+    @Throws(IOException::class)
+    public fun evict(tensors: Iterable<TensorStorage>): Unit = Selection.of(handle.scope, tensors).evict()
+
+    /** How many bytes of the shards, headers included, are in the page cache. See [TensorStorage.residentBytes]. */
+    @Throws(IOException::class)
+    public fun residentBytes(): Long = Selection.all(handle).residentBytes()
+
+    /** The same for the named tensors. */
+    @Throws(IOException::class)
+    public fun residentBytes(names: Collection<String>): Long = Selection.named(handle, names).residentBytes()
+
+    /** The same for tensors or views of this checkpoint. */
+    @Throws(IOException::class)
+    public fun residentBytes(tensors: Iterable<TensorStorage>): Long = Selection.of(handle.scope, tensors).residentBytes()
+
+    /** Says how the buffers of all tensors will be touched. See [TensorStorage.advise]. */
+    public fun advise(access: Access): Unit = Selection.all(handle).advise(access)
+
+    /**
      * Refuses further calls, here and on every [TensorStorage] of this checkpoint. It does not wait: when the calls
-     * that are running have ended, the files are closed and their pages leave this process's resident set.
+     * that are running have ended, warmings are cancelled, the files are closed and their pages leave this process's
+     * resident set.
      *
      * Buffers that were handed out stay correct, and keep their file mapped until they are collected. Every other
      * file is unmapped. Closing again does nothing.

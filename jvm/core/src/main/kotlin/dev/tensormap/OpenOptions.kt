@@ -22,9 +22,41 @@ public class OpenOptions private constructor(private val settings: Map<String, L
         return with("threads", threads.toLong())
     }
 
+    /**
+     * What loading a tensor warms without being asked. The default is the system property `tensormap.warm`, else the
+     * environment variable `TENSORMAP_WARM`, else [WarmOnUse.OFF]. A failure to warm is logged, and not thrown.
+     */
+    public fun warmOnUse(mode: WarmOnUse): OpenOptions = with("warmOnUse", mode.code.toLong())
+
+    /** How to warm. The default is `tensormap.warm.method`, else `TENSORMAP_WARM_METHOD`, else [WarmMethod.AUTO]. */
+    public fun warmMethod(method: WarmMethod): OpenOptions = with("warmMethod", method.code.toLong())
+
+    /**
+     * The threads of one warming, up to 256; zero chooses by file system. The default is `tensormap.warm.threads`, else
+     * `TENSORMAP_WARM_THREADS`, else zero.
+     */
+    public fun warmThreads(threads: Int): OpenOptions {
+        require(threads >= 0) { "the thread count $threads is negative" }
+        return with("warmThreads", threads.toLong())
+    }
+
+    /** Takes what is not set from the system properties. Rust does the same with the environment. */
+    private fun orProperties(): OpenOptions = this
+        .orProperty("warmOnUse", "tensormap.warm", "off, shard or siblings") { word ->
+            listOf(WarmOnUse.OFF, WarmOnUse.SHARD, WarmOnUse.SIBLINGS).find { "$it" == word }?.code
+        }.orProperty("warmMethod", "tensormap.warm.method", "auto, read or map") { word ->
+            listOf(WarmMethod.AUTO, WarmMethod.READ, WarmMethod.MAP).find { "$it" == word }?.code
+        }.orProperty("warmThreads", "tensormap.warm.threads", "a count") { word -> word.toIntOrNull()?.takeIf { it >= 0 } }
+
+    private inline fun orProperty(name: String, property: String, expected: String, parse: (String) -> Int?): OpenOptions {
+        val value = System.getProperty(property)
+        if (name in settings || value.isNullOrBlank()) return this
+        return with(name, requireNotNull(parse(value.trim().lowercase())) { "$property is '$value', but must be $expected" }.toLong())
+    }
+
     private fun with(name: String, value: Long) = OpenOptions(settings + (name to value))
 
-    internal fun writeTo(writer: WireWriter) = writer.list(settings.entries) { (name, value) ->
+    internal fun writeTo(writer: WireWriter) = writer.list(orProperties().settings.entries) { (name, value) ->
         text(name)
         long(value)
     }

@@ -9,6 +9,7 @@ import dev.tensormap.internal.NativeTensor
 import dev.tensormap.internal.NativeVerify
 import dev.tensormap.internal.RangeReader
 import dev.tensormap.internal.RowGatherer
+import dev.tensormap.internal.Selection
 import dev.tensormap.internal.WireReader
 import dev.tensormap.internal.countingIterator
 import dev.tensormap.internal.wire
@@ -254,7 +255,31 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
     @Throws(IOException::class)
     public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
 
+    /** Like [Checkpoint.warm], for its own stored bytes. A view of a compressed or sparse tensor warms all of that. */
+    public fun warm(): Warming = selection().warm()
+
+    /**
+     * Frees the pages of the page cache that hold only its bytes. Buffers stay correct, and are read again when touched.
+     * Pages that anything but this checkpoint has mapped stay cached. It does nothing on macOS and Windows.
+     */
+    @Throws(IOException::class)
+    public fun evict(): Unit = selection().evict()
+
+    /**
+     * How many of its stored bytes are in the page cache. Linux hides that from a process that neither owns the file nor
+     * may write to it; the answer is then estimated from a sample of pages.
+     *
+     * @throws UnsupportedOperationException on macOS and Windows, and where the file cannot be mapped.
+     */
+    @Throws(IOException::class)
+    public fun residentBytes(): Long = selection().residentBytes()
+
+    /** Says how its buffers will be touched. Copying reads are not affected. It is a hint, which does nothing on Windows. */
+    public fun advise(access: Access): Unit = selection().advise(access)
+
     override fun toString(): String = description.toString()
+
+    private fun selection() = Selection.of(handle.scope, listOf(this))
 
     internal fun checkMappable() = mapper.checkMappable()
 

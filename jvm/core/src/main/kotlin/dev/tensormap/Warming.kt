@@ -1,0 +1,81 @@
+package dev.tensormap
+
+import dev.tensormap.internal.NativeHandle
+import dev.tensormap.internal.NativeWarm
+import dev.tensormap.internal.WireReader
+import java.io.IOException
+import java.time.Duration
+import java.util.concurrent.TimeUnit
+
+/**
+ * Bytes being read into the page cache in the background, on threads that do not keep the JVM alive.
+ *
+ * Threads may share it, and it needs no closing: it goes on if it is forgotten, and closing its checkpoint cancels it.
+ * If it runs to its end, [bytesRead] and [bytesAlreadyResident] add up to [totalBytes].
+ */
+public class Warming internal constructor(private val handle: NativeHandle) {
+    /** The size of what is being warmed, as stored. */
+    public val totalBytes: Long get() = state().totalBytes
+
+    /** The bytes that it has brought in from storage so far. */
+    public val bytesRead: Long get() = state().bytesRead
+
+    /** The bytes that it has found cached so far, which includes those that another process has just read. */
+    public val bytesAlreadyResident: Long get() = state().bytesAlreadyResident
+
+    /** The share of [totalBytes] that has been read or found cached, from 0 to 1. */
+    public val progress: Double
+        get() = with(state()) { if (totalBytes == 0L) 1.0 else (bytesRead + bytesAlreadyResident).toDouble() / totalBytes }
+
+    /** Whether it has ended, for any reason, and has no read in flight. */
+    public val isDone: Boolean get() = state().isDone
+
+    /** Whether it was cancelled, or its checkpoint closed, before it was done. */
+    public val isCancelled: Boolean get() = state().isCancelled
+
+    /** Whether it stopped because the rest would not fit in the available memory. */
+    public val isLimitedByMemory: Boolean get() = state().isLimitedByMemory
+
+    /**
+     * Waits until it [isDone]. It also returns normally if it [isCancelled] or [isLimitedByMemory].
+     *
+     * @throws IOException if a read failed, naming the file.
+     * @throws InterruptedException if this thread is interrupted. The warming goes on.
+     */
+    @Throws(IOException::class, InterruptedException::class)
+    public fun await() {
+        await(Duration.ofNanos(Long.MAX_VALUE))
+    }
+
+    /** Like the call without a [limit], and says whether it is done. If not, it goes on. */
+    @Throws(IOException::class, InterruptedException::class)
+    public fun await(limit: Duration): Boolean {
+        val start = System.nanoTime()
+        val nanoseconds = TimeUnit.NANOSECONDS.convert(limit).coerceAtLeast(0)
+        while (true) {
+            if (Thread.interrupted()) throw InterruptedException()
+            val left = nanoseconds - (System.nanoTime() - start)
+            if (handle.use { NativeWarm.waitFor(it, left.coerceIn(0, SLICE_NANOSECONDS)) }) return true
+            if (left <= SLICE_NANOSECONDS) return false
+        }
+    }
+
+    /** Starts no further read, and returns at once. What was read stays cached. */
+    public fun cancel(): Unit = handle.use(NativeWarm::cancel)
+
+    override fun toString(): String = with(state()) { "Warming($bytesRead read and $bytesAlreadyResident resident of $totalBytes bytes)" }
+
+    private fun state() = State(WireReader(handle.use(NativeWarm::progress)))
+
+    private class State(reader: WireReader) {
+        val totalBytes = reader.long()
+        val bytesRead = reader.long()
+        val bytesAlreadyResident = reader.long()
+        val isDone = reader.byte() != 0
+        val isCancelled = reader.byte() != 0
+        val isLimitedByMemory = reader.byte() != 0
+    }
+}
+
+/** How long a native wait lasts, since an interrupt cannot end one. */
+private const val SLICE_NANOSECONDS = 20_000_000L

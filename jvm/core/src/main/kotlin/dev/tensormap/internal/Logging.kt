@@ -1,0 +1,22 @@
+package dev.tensormap.internal
+
+import java.lang.System.Logger.Level
+
+/** The library's one logger. It is looked up for the first message, since that starts the logging framework. */
+internal object Logging {
+    private val logger by lazy { System.getLogger("dev.tensormap") }
+
+    private val showsDebug: Boolean
+        get() = (System.getProperty("tensormap.debug") ?: System.getenv("TENSORMAP_DEBUG"))?.lowercase() in setOf("1", "true")
+
+    /** Called by `rust/jni/src/logging.rs`, on any thread. */
+    @JvmStatic
+    fun log(isWarning: Boolean, message: ByteArray) {
+        val level = when {
+            isWarning -> Level.WARNING
+            showsDebug -> Level.INFO
+            else -> Level.DEBUG
+        }
+        logger.log(level, message.decodeToString())
+    }
+}
