@@ -17,8 +17,8 @@ mod sys;
 pub mod tenso;
 mod tensor;
 mod verify;
-mod write;
 mod warm;
+mod write;
 
 pub use crate::catalog::{Array, Metadata, Value};
 pub use crate::checkpoint::{Checkpoint, OpenOptions, TensorInfo, find_cached};
@@ -28,5 +28,5 @@ pub use crate::source::Source;
 pub use crate::sys::{Access, MappedBytes};
 pub use crate::tensor::{FileRange, Tensor};
 pub use crate::verify::Verification;
-pub use crate::write::{WriteOptions, Writer, convert};
 pub use crate::warm::{Selection, WarmMethod, WarmOnUse, WarmProgress, Warming};
+pub use crate::write::{WriteOptions, Writer, convert};

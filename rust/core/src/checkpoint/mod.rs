@@ -156,7 +156,12 @@ impl Checkpoint {
     /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] or
     /// [`OpenOptions::warm_on_use`] is set.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        self.unused_tensor(name).inspect(|tensor| self.first_use.note(self, tensor))
+        let tensor = self.unused_tensor(name)?;
+        self.first_use.note(self, &tensor);
+        if self.options().verify_on_load {
+            tensor.verify_once()?;
+        }
+        Ok(tensor)
     }
 
     /// Starts reading every shard into the page cache, in the background. [`Selection`] warms parts, and evicts.
@@ -174,7 +179,7 @@ impl Checkpoint {
         self.origins().filter_map(|origin| origin.file.clone()).collect()
     }
 
-    /// A tensor, without counting that as a use of its shard.
+    /// A tensor, without the warming or the verifying that the options ask for.
     pub(crate) fn unused_tensor(&self, name: &str) -> Result<Tensor> {
         let location = self.locate(name)?;
         Tensor::open(self.shards.header(location), location.entry as usize)

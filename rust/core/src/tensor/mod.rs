@@ -41,11 +41,7 @@ impl Tensor {
         if let Some(missing) = header.missing_for(entry) {
             missing.source().map_err(|error| error.in_tensor(&entry.name))?;
         }
-        let tensor = Self::open_part(header, position, None)?;
-        if header.shared.options.verify_on_load {
-            tensor.verify_once()?;
-        }
-        Ok(tensor)
+        Self::open_part(header, position, None)
     }
 
     fn open_part(header: &Arc<Header>, position: usize, part: Option<usize>) -> Result<Self> {

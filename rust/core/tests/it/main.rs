@@ -11,4 +11,6 @@ mod tenso;
 #[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]
 mod verifying;
 mod views;
+#[cfg(target_os = "linux")]
+mod warming;
 mod writing;
