@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod debug;
 mod filter;
 mod json;
 mod numbers;
@@ -30,6 +31,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    debug::show_log_if_asked();
     let mut out = Output::new();
     let outcome = match Arguments::try_parse() {
         Ok(arguments) => arguments.command.run(&mut out),

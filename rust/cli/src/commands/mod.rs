@@ -1,5 +1,6 @@
 //! One module for each subcommand. The doc comments here and on their arguments are the help text.
 
+mod cache;
 mod convert;
 mod diff;
 mod ls;
@@ -20,6 +21,10 @@ pub enum Command {
     Diff(diff::Arguments),
     /// Write a checkpoint in another format, dtype or shard size
     Convert(convert::Arguments),
+    /// Read a checkpoint into the page cache, as fast as its storage allows
+    Warm(cache::WarmArguments),
+    /// Free a checkpoint's pages in the page cache
+    Evict(cache::Arguments),
 }
 
 /// How a command that ran to its end came out.
@@ -36,6 +41,8 @@ impl Command {
             Self::Show(arguments) => show::run(&arguments, out),
             Self::Diff(arguments) => diff::run(&arguments, out),
             Self::Convert(arguments) => convert::run(&arguments, out),
+            Self::Warm(arguments) => cache::warm(&arguments, out),
+            Self::Evict(arguments) => cache::evict(&arguments, out),
         }
     }
 }
