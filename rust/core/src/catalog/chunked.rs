@@ -45,7 +45,21 @@ impl Filter {
     }
 }
 
+impl Chunk {
+    /// Those of `filters` that were applied to it, in order.
+    pub(crate) fn applied(self, filters: &[Filter]) -> impl DoubleEndedIterator<Item = Filter> {
+        let filters = filters.iter().enumerate();
+        filters.filter(move |(index, _)| self.skipped_filters >> index & 1 == 0).map(|(_, filter)| *filter)
+    }
+}
+
 impl Chunked {
+    /// Whether chunks are stored, and decoding each checks it.
+    pub(super) fn has_checksums(&self) -> bool {
+        let checks = |filter| matches!(filter, Filter::Zlib | Filter::Fletcher32);
+        !self.chunks.is_empty() && self.chunks.iter().all(|chunk| chunk.applied(&self.filters).any(checks))
+    }
+
     /// Chunks that follow each other in the file are one blob.
     pub(super) fn for_each_blob(&self, visit: &mut dyn FnMut(&Blob)) {
         for run in self.chunks.chunk_by(|a, b| a.offset + a.length == b.offset) {

@@ -23,6 +23,15 @@ impl Layout {
         Self::Dense(Dense::new(Blob::raw(offset, length)))
     }
 
+    /// Whether the stored pieces carry checksums of their own, which decoding them checks.
+    pub(crate) fn has_checksums(&self) -> bool {
+        match self {
+            #[cfg(feature = "hdf5")]
+            Self::Chunked(chunked) => chunked.has_checksums(),
+            _ => false,
+        }
+    }
+
     pub(super) fn for_each_blob(&self, visit: &mut dyn FnMut(&Blob)) {
         match self {
             Self::Dense(dense) => visit(&dense.blob),

@@ -5,7 +5,7 @@
 mod affine;
 mod cache;
 #[cfg(feature = "hdf5")]
-mod chunked;
+pub(crate) mod chunked;
 mod deflate;
 mod elements;
 mod gapped;

@@ -27,8 +27,8 @@ enum Work<'a> {
     Digest(Check),
     /// So many elements of a dtype, under [`ValueRules`].
     Values(&'a Blob, DType, u64),
-    /// The indices of a sparse tensor.
-    Indices(Same<'a, Entry>),
+    /// The indices of a sparse tensor, or the checksums of chunks.
+    Layout(Same<'a, Entry>),
 }
 
 /// The jobs of one header that have passed, and need not be repeated on a later load.
@@ -70,8 +70,9 @@ impl<'a> Job<'a> {
             };
             ValueRules::apply_to(array.dtype, count).then_some(Work::Values(&dense.blob, array.dtype, count))
         });
-        let indices = matches!(entry.layout, Layout::Sparse(_)).then_some(Work::Indices(Same(entry)));
-        digests.chain(values).chain(indices).map(|work| Self { header: Same(header), work })
+        let has_structure = matches!(entry.layout, Layout::Sparse(_)) || entry.layout.has_checksums();
+        let layout = has_structure.then_some(Work::Layout(Same(entry)));
+        digests.chain(values).chain(layout).map(|work| Self { header: Same(header), work })
     }
 
     /// The digests of the whole files that `header` names.
@@ -92,7 +93,7 @@ impl<'a> Job<'a> {
         match &self.work {
             Work::Digest(check) => Some(&check.blob),
             Work::Values(blob, ..) => Some(blob),
-            Work::Indices(_) => None,
+            Work::Layout(_) => None,
         }
     }
 
@@ -109,7 +110,7 @@ impl<'a> Job<'a> {
         match &self.work {
             Work::Digest(check) => Key::Digest(check.clone()),
             Work::Values(blob, ..) => Key::Address(std::ptr::from_ref(*blob).addr()),
-            Work::Indices(entry) => Key::Address(std::ptr::from_ref(entry.0).addr()),
+            Work::Layout(entry) => Key::Address(std::ptr::from_ref(entry.0).addr()),
         }
     }
 
@@ -140,7 +141,11 @@ impl<'a> Job<'a> {
                     rules.broken_by(piece).map_or(Ok(()), |rule| Err(Error::malformed(rule)))
                 })
             }
-            Work::Indices(Same(entry)) => {
+            #[cfg(feature = "hdf5")]
+            Work::Layout(Same(entry @ Entry { layout: Layout::Chunked(chunked), .. })) => {
+                read::chunked::verify(entry, chunked, &self.header.0.context)
+            }
+            Work::Layout(Same(entry)) => {
                 let context = &self.header.0.context;
                 let first_read = read::elements(entry, context).and_then(|elements| {
                     let dense = elements.open(&context.cache)?;

@@ -93,7 +93,7 @@ impl Tensor {
 }
 
 fn tally(format: &'static str, entries: &[(&Header, &Entry)]) -> Verification {
-    let has_checks = |entry: &Entry| !entry.extras().checks.is_empty();
+    let has_checks = |entry: &Entry| !entry.extras().checks.is_empty() || entry.layout.has_checksums();
     let is_covered = |entry: &Entry| {
         let parts = &entry.extras().parts;
         if parts.iter().any(has_checks) { parts.iter().all(has_checks) } else { has_checks(entry) }

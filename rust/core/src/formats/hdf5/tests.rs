@@ -140,3 +140,18 @@ fn no_changed_byte_causes_a_panic() {
     }
     assert!(refused > 100, "{refused}");
 }
+
+#[test]
+fn verifying_checks_the_chunks_that_have_checksums() {
+    let verify = |file| crate::Checkpoint::from_source("model.h5", Arc::new(file))?.verify();
+    let mut file = fixture("filtered-latest/model.h5");
+    let verification = verify(file.clone()).unwrap();
+    assert_eq!((verification.verified_count(), verification.unverified_count()), (3, 1));
+
+    let catalog = open(file.clone()).unwrap();
+    let entry = catalog.entries.iter().find(|entry| entry.dtype == DType::F64).unwrap();
+    let Layout::Chunked(chunked) = &entry.layout else { panic!("not chunked") };
+    file[chunked.chunks[4].offset as usize + 9] ^= 1;
+    let error = verify(file).unwrap_err();
+    assert!(error.kind() == ErrorKind::DigestMismatch && error.to_string().contains(&entry.name), "{error}");
+}

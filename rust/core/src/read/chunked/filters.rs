@@ -71,8 +71,7 @@ impl Pipeline<'_> {
     }
 
     fn applied(&self) -> impl DoubleEndedIterator<Item = Filter> {
-        let filters = self.filters.iter().enumerate();
-        filters.filter(|(index, _)| self.chunk.skipped_filters >> index & 1 == 0).map(|(_, filter)| *filter)
+        self.chunk.applied(self.filters)
     }
 
     /// Checks that the stored length is possible. Returns how many bytes were compressed, if any were.

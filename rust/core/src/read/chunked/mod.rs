@@ -55,6 +55,19 @@ pub(super) fn open(entry: &Entry, chunked: &Arc<Chunked>, context: &Context) -> 
     Ok(Transform::swapping(chunked.byte_order, entry.dtype)?.apply_to(reader, entry.dtype))
 }
 
+/// Decodes every stored chunk, which checks its checksums.
+pub(crate) fn verify(entry: &Entry, chunked: &Arc<Chunked>, context: &Context) -> Result<()> {
+    let reader = Reader::new(entry, chunked, context, BOUNDS);
+    chunked.chunks.iter().try_for_each(|chunk| {
+        let pipeline = reader.pipeline(chunk)?;
+        match reader.grid.chunk_bytes {
+            // The last byte of a stream comes after all the others, and brings on its checksum.
+            bytes if bytes > BOUNDS.chunk_bytes => pipeline.open()?.read_at(bytes - 1, &mut [0]),
+            _ => pipeline.decode().map(drop),
+        }
+    })
+}
+
 struct Reader {
     file: Arc<dyn Source>,
     chunked: Arc<Chunked>,
