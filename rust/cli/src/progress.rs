@@ -12,3 +12,12 @@ pub fn bytes(label: &'static str, total: u64) -> ProgressBar {
         .with_message(label)
         .with_finish(ProgressFinish::AndClear)
 }
+
+/// For work that does not tell how far it is.
+pub fn spinner(label: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(label).with_finish(ProgressFinish::AndClear);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    }
+    spinner
+}

@@ -29,9 +29,12 @@ pub struct Arguments {
     /// Start each tensor of a .zt file at a multiple of SIZE, such as 4096 [default: 64KiB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     alignment: Option<u64>,
-    /// Compress each tensor; .zt uses seekable zstd
+    /// Compress each tensor; .zt uses seekable zstd, and .tenso LZ4
     #[arg(long)]
     compress: bool,
+    /// The protocol of a .tenso file: 4 for Python's tenso 0.24, or 2 for 0.5.0 [default: 4]
+    #[arg(long, value_name = "N")]
+    tenso_protocol: Option<u8>,
     /// Leave out the metadata, and the attributes of tensors
     #[arg(long)]
     drop_metadata: bool,
@@ -57,6 +60,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
     options = arguments.cast.into_iter().fold(options, WriteOptions::cast);
     options = arguments.shard_size.into_iter().fold(options, WriteOptions::shard_size_in_bytes);
     options = arguments.alignment.into_iter().fold(options, WriteOptions::alignment);
+    options = arguments.tenso_protocol.into_iter().fold(options, WriteOptions::tenso_protocol);
     let path = tensormap::convert(&source, &arguments.target, &options)?;
     drop(options);
     out.line(&format!("Wrote {count} tensor{} to {}", if count == 1 { "" } else { "s" }, path.display()));

@@ -5,6 +5,7 @@ mod convert;
 mod diff;
 mod ls;
 mod show;
+mod verify;
 
 use clap::Subcommand;
 use tensormap::Result;
@@ -17,6 +18,8 @@ pub enum Command {
     Ls(ls::Arguments),
     /// Print the statistics and some values of one tensor
     Show(show::Arguments),
+    /// Check every digest that a checkpoint records
+    Verify(verify::Arguments),
     /// Compare the tensors of two checkpoints, whatever their formats
     Diff(diff::Arguments),
     /// Write a checkpoint in another format, dtype or shard size
@@ -39,6 +42,7 @@ impl Command {
         match self {
             Self::Ls(arguments) => ls::run(&arguments, out),
             Self::Show(arguments) => show::run(&arguments, out),
+            Self::Verify(arguments) => verify::run(&arguments, out),
             Self::Diff(arguments) => diff::run(&arguments, out),
             Self::Convert(arguments) => convert::run(&arguments, out),
             Self::Warm(arguments) => cache::warm(&arguments, out),

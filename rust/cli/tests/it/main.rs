@@ -6,3 +6,4 @@ mod ls;
 mod show;
 mod support;
 mod usage;
+mod verify;
