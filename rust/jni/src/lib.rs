@@ -8,9 +8,11 @@ mod entry;
 
 mod checkpoint;
 mod handle;
+mod jvm_buffer;
 mod logging;
 mod memory;
 mod metadata;
+mod tenso;
 mod tensor;
 mod verify;
 mod warm;

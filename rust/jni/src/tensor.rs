@@ -1,11 +1,12 @@
 //! The natives of Kotlin's `NativeTensor`.
 
-use jni::objects::JByteArray;
+use jni::objects::{JByteArray, JByteBuffer};
 use jni::sys::{jboolean, jint, jlong};
 use tensormap::{MappedBytes, Tensor};
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
+use crate::jvm_buffer::JvmBuffer;
 use crate::memory::Address;
 use crate::metadata;
 use crate::wire::{self, Reader, Writer};
@@ -13,13 +14,20 @@ use crate::wire::{self, Reader, Writer};
 natives! {
     object NativeTensor;
 
+    fn overBuffer(env, request: JByteArray<'local>, bytes: JByteBuffer<'local>) -> Handle<Tensor> {
+        let mut request = Reader::of(env, &request)?;
+        let (name, (dtype, shape)) = (request.text(), request.dtype_and_shape());
+        Ok(Handle::new(Tensor::from_source(&name, dtype, &shape, JvmBuffer::source(env, &bytes)?)?))
+    }
+
     fn describe(env, tensor: Handle<Tensor>) -> JByteArray<'local> {
         let mut writer = Writer::default();
         writer.description(tensor.name(), tensor.dtype(), tensor.shape(), tensor.size_in_bytes());
         writer.count(tensor.read_threads().min(jint::MAX as usize));
-        match tensor.file_range() {
-            Ok(range) => writer.byte(1).path(range.path()).long(range.byte_offset()),
-            Err(_) => writer.byte(0),
+        match (tensor.file_range(), tensor.source_range()) {
+            (Ok(range), _) => writer.byte(1).path(range.path()).long(range.byte_offset()),
+            (_, Some(range)) => writer.byte(2).long(range.start),
+            _ => writer.byte(0),
         };
         writer.finish(env)
     }

@@ -61,8 +61,7 @@ impl Writer {
         shape: &[u64],
         size_in_bytes: u64,
     ) -> &mut Self {
-        let position = DType::all().position(|known| known == dtype).unwrap_or_default();
-        self.text(name).byte(position as u8).count(shape.len());
+        self.text(name).byte(dtype_position(dtype)).count(shape.len());
         shape.iter().fold(self, |writer, size| writer.long(*size)).long(size_in_bytes)
     }
 
@@ -113,6 +112,12 @@ impl Reader {
         String::from_utf8_lossy(self.bytes()).into_owned()
     }
 
+    /// What Kotlin's `dtypeAndShape` wrote.
+    pub(crate) fn dtype_and_shape(&mut self) -> (DType, Vec<u64>) {
+        let dtype = DType::all().nth(self.count()).expect("Kotlin has its dtypes from here");
+        (dtype, self.list(|shape| shape.long() as u64))
+    }
+
     pub(crate) fn path(&mut self) -> PathBuf {
         #[cfg(unix)]
         return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(self.bytes()).into();
@@ -123,6 +128,10 @@ impl Reader {
     pub(crate) fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> T) -> Vec<T> {
         (0..self.count()).map(|_| item(self)).collect()
     }
+}
+
+pub(crate) fn dtype_position(dtype: DType) -> u8 {
+    DType::all().position(|known| known == dtype).unwrap_or_default() as u8
 }
 
 /// The text in an array of UTF-8 bytes.

@@ -1,17 +1,17 @@
 package dev.tensormap
 
 import dev.tensormap.internal.Description
-import dev.tensormap.internal.Mapper
+import dev.tensormap.internal.Memory
 import dev.tensormap.internal.MetadataWire
 import dev.tensormap.internal.NativeHandle
 import dev.tensormap.internal.NativeMemory
 import dev.tensormap.internal.NativeTensor
 import dev.tensormap.internal.NativeVerify
-import dev.tensormap.internal.RangeReader
-import dev.tensormap.internal.RowGatherer
 import dev.tensormap.internal.Selection
 import dev.tensormap.internal.WireReader
+import dev.tensormap.internal.TensorAccess
 import dev.tensormap.internal.countingIterator
+import dev.tensormap.internal.littleEndianBuffer
 import dev.tensormap.internal.wire
 import java.io.IOException
 import java.nio.ByteBuffer
@@ -24,29 +24,34 @@ import java.nio.FloatBuffer
  * checkpoint is closed, provided that nobody truncates the file: touching a truncated mapping kills the JVM, as with
  * `FileChannel.map`. All other calls copy, and turn any damage to the file into an [IOException].
  *
+ * A tensor from [wrap], [copyOf] or a Tenso packet lies in memory instead of a file. Its `byteBuffer` calls give views
+ * of that memory, which are direct if it is, and it has no copy-on-write buffer.
+ *
  * A range or a row outside the tensor or the destination is an [IndexOutOfBoundsException], thrown before anything is
  * written. What cannot be mapped or decoded is an [UnsupportedOperationException] that says why. Once the checkpoint
  * is closed, every call but the plain properties is an [IllegalStateException].
  */
-public class TensorStorage internal constructor(internal val handle: NativeHandle) {
-    private val description: Description
-    private val ranges: RangeReader
-    private val gatherer: RowGatherer
-    private val mapper: Mapper
+public class TensorStorage private constructor(
+    private val description: Description,
+    /** Its bytes, if they lie in one piece of a JVM buffer. */
+    internal val memory: Memory?,
+    /** A tensor in memory makes this when it first needs it. Threads that race make equal ones. */
+    private var madeAccess: TensorAccess?,
+) {
+    private constructor(access: TensorAccess) : this(access.description, access.memory, access)
+    internal constructor(handle: NativeHandle) : this(TensorAccess(handle))
+    internal constructor(description: Description, buffer: ByteBuffer, start: Int) :
+        this(description, Memory(description, buffer, start), null)
+
+    private val access get() = madeAccess ?: TensorAccess.over(description, checkNotNull(memory).bytes).also { madeAccess = it }
+    internal val handle: NativeHandle get() = access.handle
+    private val ranges get() = access.ranges
+    private val gatherer get() = access.gatherer
+    private val mapper get() = access.mapper
+    internal val isInOnePiece: Boolean get() = memory != null || isFileBacked
 
     /** Where its bytes lie: a [BufferHandle.FileBacked] if it [isFileBacked]. */
-    public val buffer: BufferHandle
-
-    init {
-        val reader = WireReader(handle.use(NativeTensor::describe))
-        description = Description.read(reader)
-        val threads = reader.count()
-        val size = description.sizeInBytes
-        buffer = if (reader.byte() != 0) BufferHandle.FileBacked(reader.text(), reader.long(), size) else BufferHandle.NotFileBacked(size)
-        ranges = RangeReader(handle, description, threads)
-        gatherer = RowGatherer(handle, description, threads)
-        mapper = Mapper(handle, description)
-    }
+    public val buffer: BufferHandle get() = if (memory != null) BufferHandle.NotFileBacked(sizeInBytes) else access.buffer
 
     /** Its name in the checkpoint. A view keeps the name, and a part is named by its role. */
     public val name: String get() = description.name
@@ -84,7 +89,8 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
 
     /** [length] of its bytes from [byteOffset], as a direct, read-only, little-endian buffer, without a copy. */
     @Throws(IOException::class)
-    public fun byteBuffer(byteOffset: Long, length: Int): ByteBuffer = mapper.readOnly(byteOffset, length)
+    public fun byteBuffer(byteOffset: Long, length: Int): ByteBuffer =
+        memory?.readOnly(byteOffset, length) ?: mapper.readOnly(byteOffset, length)
 
     /** All its bytes, without a copy, in as few windows under 2 GiB as end on row boundaries. There is at least one. */
     @Throws(IOException::class)
@@ -116,13 +122,13 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
     @JvmOverloads
     @Throws(IOException::class)
     public fun readBytes(byteOffset: Long, dst: ByteArray, dstOffset: Int = 0, length: Int = dst.size - dstOffset) {
-        ranges.readBytes(byteOffset, dst, dstOffset, length)
+        memory?.readBytes(byteOffset, dst, dstOffset, length) ?: ranges.readBytes(byteOffset, dst, dstOffset, length)
     }
 
     /** Fills the rest of [dst] with its bytes from [byteOffset], and advances the buffer's position. */
     @Throws(IOException::class)
     public fun readBytes(byteOffset: Long, dst: ByteBuffer) {
-        ranges.readBytes(byteOffset, dst)
+        memory?.readBytes(byteOffset, dst) ?: ranges.readBytes(byteOffset, dst)
     }
 
     /**
@@ -132,7 +138,7 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
     @JvmOverloads
     @Throws(IOException::class)
     public fun readFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int = 0, count: Int = dst.size - dstOffset) {
-        ranges.readFloats(elementOffset, dst, dstOffset, count)
+        if (memory?.copyFloats(elementOffset, dst, dstOffset, count) != true) ranges.readFloats(elementOffset, dst, dstOffset, count)
     }
 
     /**
@@ -286,7 +292,7 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
     private fun checked(axis: Int): Int = axis.also { require(it >= 0) { "tensor '$name': the shape $shape has no axis $axis" } }
 
     private fun fitting(count: Long, unit: String, alternatives: String, limit: Int = Int.MAX_VALUE): Int {
-        handle.scope.checkOpen()
+        if (memory == null) handle.scope.checkOpen()
         if (count <= limit) return count.toInt()
         throw UnsupportedOperationException("tensor '$name' has $count $unit, more than an array or a buffer holds; use $alternatives")
     }
@@ -300,6 +306,33 @@ public class TensorStorage internal constructor(internal val handle: NativeHandl
         } finally {
             NativeMemory.free(tensors)
         }
+    }
+
+    public companion object {
+        /**
+         * A tensor over the remaining bytes of [bytes], which are row-major and little-endian whatever the buffer's order.
+         * Nothing is copied, so it shows any later change to them. The buffer's position does not move.
+         *
+         * @throws IllegalArgumentException if [dtype] and [shape] take another number of bytes.
+         */
+        @JvmStatic
+        public fun wrap(bytes: ByteBuffer, dtype: DType, vararg shape: Long): TensorStorage =
+            TensorStorage(Description.ofBytes(dtype, shape, bytes.remaining()), bytes, bytes.position())
+
+        /** An F32 tensor that holds a copy of [values], which must be as many as [shape] has elements, and under 2 GiB. */
+        @JvmStatic
+        public fun copyOf(values: FloatArray, vararg shape: Long): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Float.SIZE_BYTES).apply { asFloatBuffer().put(values) }, DType.F32, *shape)
+
+        /** Like the call with floats, for I32. */
+        @JvmStatic
+        public fun copyOf(values: IntArray, vararg shape: Long): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Int.SIZE_BYTES).apply { asIntBuffer().put(values) }, DType.I32, *shape)
+
+        /** Like the call with floats, for I64. */
+        @JvmStatic
+        public fun copyOf(values: LongArray, vararg shape: Long): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Long.SIZE_BYTES).apply { asLongBuffer().put(values) }, DType.I64, *shape)
     }
 }
 

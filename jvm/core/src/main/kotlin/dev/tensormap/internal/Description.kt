@@ -4,6 +4,11 @@ import dev.tensormap.DType
 import dev.tensormap.TensorInfo
 import java.nio.file.Path
 
+/** The name of a tensor that was given none. */
+internal const val LONE_TENSOR = "tensor"
+
+private const val RANK = 64
+
 /** What every tensor and view has. */
 internal class Description(val name: String, val dtype: DType, private val sizes: LongArray, val sizeInBytes: Long) {
     val shape: List<Long> = sizes.asList()
@@ -21,6 +26,19 @@ internal class Description(val name: String, val dtype: DType, private val sizes
     companion object {
         fun read(reader: WireReader): Description = with(reader) {
             Description(text(), DTypeTable.rows[byte()].dtype, LongArray(count()) { long() }, long())
+        }
+
+        /** A tensor that has no name of its own, if it takes exactly [sizeInBytes]. */
+        fun ofBytes(dtype: DType, shape: LongArray, sizeInBytes: Int): Description {
+            val description = Description(LONE_TENSOR, dtype, shape.copyOf(), sizeInBytes.toLong())
+            val count = description.elementCount
+            val isSound = description.shape.run { size <= RANK && all { it >= 0 } && fold(1.0) { all, it -> all * maxOf(it, 1) } < 1e17 }
+            // Only a packed dtype's last block, of one byte, may be partly filled.
+            val isWhole = dtype.blockBytes == 1 || count % dtype.blockElements == 0L
+            require(isSound && isWhole && -Math.floorDiv(-count, dtype.blockElements) * dtype.blockBytes == description.sizeInBytes) {
+                "$dtype ${description.shape} does not take $sizeInBytes bytes"
+            }
+            return description
         }
 
         fun skip(reader: WireReader) = with(reader) {

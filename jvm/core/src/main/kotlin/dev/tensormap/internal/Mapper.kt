@@ -6,11 +6,11 @@ import java.nio.ByteOrder
 import java.util.concurrent.locks.LockSupport
 
 /** Makes the direct buffers of one tensor. */
-internal class Mapper(private val handle: NativeHandle, private val description: Description) {
+internal class Mapper(private val handle: NativeHandle, private val description: Description, private val memory: Memory?) {
     fun checkMappable() = handle.use { tensor -> NativeMemory.free(mapPatiently { NativeTensor.map(tensor) }) }
 
     /** Never the buffer that JNI made: a `put` on that one would be a segmentation fault. */
-    fun readOnly(byteOffset: Long, length: Int): ByteBuffer = handle.use { tensor ->
+    fun readOnly(byteOffset: Long, length: Int): ByteBuffer = memory?.readOnly(byteOffset, length) ?: handle.use { tensor ->
         description.checkBytes(byteOffset, length)
         wrap(mapPatiently { NativeTensor.map(tensor) }, byteOffset, length).asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN)
     }

@@ -38,6 +38,9 @@ internal object NativeCheckpoint {
 
 /** The natives of `rust/jni/src/tensor.rs`. Each `dst` and `rows` is an address in a direct buffer. */
 internal object NativeTensor {
+    /** The caller keeps [bytes] reachable for as long as the tensor or a view of it is used. */
+    @JvmStatic external fun overBuffer(request: ByteArray, bytes: ByteBuffer): Long
+
     @JvmStatic external fun describe(tensor: Long): ByteArray
 
     @JvmStatic external fun attributes(tensor: Long): ByteArray

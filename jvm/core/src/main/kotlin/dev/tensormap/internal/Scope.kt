@@ -2,6 +2,7 @@ package dev.tensormap.internal
 
 import java.lang.ref.Cleaner
 import java.lang.ref.Reference
+import java.nio.ByteBuffer
 import java.util.concurrent.ConcurrentHashMap
 import java.util.concurrent.atomic.AtomicLong
 
@@ -13,7 +14,11 @@ internal val CLEANER: Cleaner = Cleaner.create()
  *
  * Closing refuses new calls and waits for none: the last call to end frees everything.
  */
-internal class Scope(private val closedMessage: String) {
+internal class Scope(
+    private val closedMessage: String,
+    /** The buffer that its tensors read, if they are in memory. Native code holds it only weakly. */
+    val backing: ByteBuffer? = null,
+) {
     /** The calls in flight, plus [CLOSED] once closed. */
     private val state = AtomicLong()
     private val owned: MutableSet<Release> = ConcurrentHashMap.newKeySet()
@@ -69,8 +74,11 @@ internal class Scope(private val closedMessage: String) {
         }
     }
 
-    private companion object {
-        const val CLOSED = Long.MIN_VALUE
+    companion object {
+        private const val CLOSED = Long.MIN_VALUE
+
+        /** For tensors in memory, which nobody closes. */
+        fun over(backing: ByteBuffer) = Scope("the tensor is closed", backing)
     }
 }
 

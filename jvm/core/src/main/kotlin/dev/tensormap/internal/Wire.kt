@@ -1,5 +1,6 @@
 package dev.tensormap.internal
 
+import dev.tensormap.DType
 import java.io.ByteArrayOutputStream
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
@@ -49,6 +50,11 @@ internal class WireWriter {
     fun encoded(bytes: ByteArray) = out.writeBytes(bytes)
 
     fun text(text: String) = bytes(utf8(text))
+
+    fun dtypeAndShape(dtype: DType, shape: List<Long>) {
+        count(DTypeTable.rowOf(dtype).position)
+        list(shape) { long(it) }
+    }
 
     fun path(path: Path) = bytes(NativePaths.encode(path))
 

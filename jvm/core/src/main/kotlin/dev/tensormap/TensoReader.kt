@@ -1,0 +1,85 @@
+package dev.tensormap
+
+import dev.tensormap.internal.MAX_ALIGNED_BYTES
+import dev.tensormap.internal.PacketReceiver
+import dev.tensormap.internal.TRANSFER_BYTES
+import dev.tensormap.internal.allocateAligned
+import dev.tensormap.internal.checkBlocking
+import dev.tensormap.internal.decodePacket
+import java.io.Closeable
+import java.io.IOException
+import java.io.InputStream
+import java.nio.ByteBuffer
+import java.nio.channels.ReadableByteChannel
+import java.util.concurrent.locks.ReentrantLock
+import kotlin.concurrent.withLock
+
+/**
+ * Reads Tenso packets from a blocking channel or a stream. It reads ahead, so nothing else may read from the same one.
+ *
+ * Each packet arrives in direct memory at a multiple of 64, so a body that its sender aligned is aligned there too.
+ * Threads may share a reader; their calls take turns. After a timeout, the next call goes on where that one stopped.
+ */
+public class TensoReader private constructor(
+    private val source: Closeable,
+    maxPacketBytes: Int,
+    ahead: ByteBuffer,
+    read: (ByteBuffer) -> Int,
+) : Closeable {
+    init {
+        require(maxPacketBytes > 0) { "a limit of $maxPacketBytes bytes lets no packet through" }
+    }
+
+    private val receiver = PacketReceiver(minOf(maxPacketBytes, MAX_ALIGNED_BYTES), ahead, read)
+    private val lock = ReentrantLock()
+
+    @Volatile private var isClosed = false
+
+    /** A packet of more than [maxPacketBytes], 1 GiB by default, is refused before any memory is taken for it. */
+    @JvmOverloads
+    public constructor(channel: ReadableByteChannel, maxPacketBytes: Int = DEFAULT_LIMIT) :
+        this(channel, maxPacketBytes, allocateAligned(TRANSFER_BYTES), { dst ->
+            checkBlocking(channel)
+            channel.read(dst)
+        })
+
+    /** Like the constructor for a channel. Each byte is copied once more. */
+    @JvmOverloads
+    public constructor(stream: InputStream, maxPacketBytes: Int = DEFAULT_LIMIT) :
+        this(stream, maxPacketBytes, ByteBuffer.allocate(TRANSFER_BYTES), { dst ->
+            stream.read(dst.array(), dst.position(), dst.remaining()).also { dst.position(dst.position() + maxOf(it, 0)) }
+        })
+
+    /**
+     * The next packet, in memory of its own, or null if the stream has ended between packets.
+     *
+     * @throws java.io.EOFException if it ends inside a packet.
+     * @throws LimitExceededException if the packet is over the limit.
+     * @throws MalformedFileException if the bytes are no sound packet. After a [DigestMismatchException], the next
+     *   call reads the next packet.
+     * @throws UnsupportedOperationException if the packet's protocol, dtype or flags are not known.
+     */
+    @Throws(IOException::class)
+    public fun read(): TensoPacket? = next(keep = true)
+
+    /**
+     * Like [read], but into a buffer that this reader keeps, which grows to the largest packet so far. The next call
+     * of either kind overwrites it, so finish with the tensors first.
+     */
+    @Throws(IOException::class)
+    public fun readReusingBuffer(): TensoPacket? = next(keep = false)
+
+    /** Closes the channel or the stream. Packets that were read stay valid, and further reads are an [IllegalStateException]. */
+    @Throws(IOException::class)
+    override fun close() {
+        isClosed = true
+        source.close()
+    }
+
+    private fun next(keep: Boolean): TensoPacket? = lock.withLock {
+        check(!isClosed) { "the reader is closed" }
+        receiver.next(keep)?.let { decodePacket(it, 0, it.limit()) }
+    }
+}
+
+private const val DEFAULT_LIMIT = 1 shl 30

@@ -1,0 +1,73 @@
+//! A JVM `ByteBuffer` as a [`Source`].
+//!
+//! Its bytes are copied by the JVM's own `put`, and its address is never used. So a heap buffer works too, and
+//! one whose `Arena` was closed gives an error instead of a crash.
+
+use std::sync::Arc;
+
+use jni::objects::{JByteBuffer, JMethodID, JValue};
+use jni::refs::Weak;
+use jni::signature::ReturnType;
+use jni::{Env, JavaVM, jni_sig, jni_str};
+use tensormap::{Error, ErrorKind, Source};
+
+use crate::entry::Result;
+
+pub(crate) struct JvmBuffer {
+    vm: JavaVM,
+    /// Kotlin's `Scope` keeps it reachable. A strong reference here would hold its memory for another collection.
+    buffer: Weak<JByteBuffer<'static>>,
+    size: u64,
+    put: JMethodID,
+}
+
+impl JvmBuffer {
+    /// All of `buffer` up to its limit, which must not change.
+    pub(crate) fn source(env: &mut Env<'_>, buffer: &JByteBuffer<'_>) -> Result<Arc<dyn Source>> {
+        let size = env.call_method(buffer, jni_str!("limit"), jni_sig!("()I"), &[])?.i()? as u64;
+        let class = crate::entry::find_own_class(env, c"java/nio/ByteBuffer")?;
+        let put = env.get_method_id(
+            class,
+            jni_str!("put"),
+            jni_sig!("(ILjava/nio/ByteBuffer;II)Ljava/nio/ByteBuffer;"),
+        )?;
+        Ok(Arc::new(Self { vm: env.get_java_vm()?, buffer: env.new_weak_ref(buffer)?, size, put }))
+    }
+
+    fn copy(&self, env: &mut Env<'_>, offset: i32, dst: &mut [u8]) -> jni::errors::Result<()> {
+        let buffer = self.buffer.upgrade_local(env)?.ok_or(jni::errors::Error::ObjectFreed)?;
+        // SAFETY: only the JDK's `put` below sees this buffer, and it keeps no reference to it.
+        let target = unsafe { env.new_direct_byte_buffer(dst.as_mut_ptr(), dst.len()) }?;
+        let arguments =
+            [JValue::Int(0), JValue::Object(&buffer), JValue::Int(offset), JValue::Int(dst.len() as i32)];
+        // SAFETY: `put` is a method of ByteBuffer, and these are the types of its signature.
+        unsafe {
+            env.call_method_unchecked(
+                &target,
+                self.put,
+                ReturnType::Object,
+                &arguments.map(|value| value.as_jni()),
+            )
+        }
+        .map(drop)
+    }
+}
+
+impl Source for JvmBuffer {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, dst: &mut [u8]) -> tensormap::Result<()> {
+        if offset.checked_add(dst.len() as u64).is_none_or(|end| end > self.size) {
+            return Err(Error::new(ErrorKind::OutOfBounds, "a read passes the end of its buffer"));
+        }
+        if dst.is_empty() {
+            return Ok(());
+        }
+        // This catches what the JVM throws.
+        self.vm.attach_current_thread(|env| self.copy(env, offset as i32, dst)).map_err(|error| {
+            Error::new(ErrorKind::Closed, format!("its buffer can no longer be read: {error}"))
+        })
+    }
+}

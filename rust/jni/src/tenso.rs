@@ -1,0 +1,106 @@
+//! The natives of Kotlin's `NativeTenso`.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use jni::objects::{JByteArray, JByteBuffer};
+use jni::sys::{jint, jlong};
+use tensormap::tenso::{self, Encoder, Framer, Member, Options, PacketInfo};
+use tensormap::{DType, Error, Tensor};
+
+use crate::entry::Result;
+use crate::handle::Handle;
+use crate::jvm_buffer::JvmBuffer;
+use crate::memory::Address;
+use crate::wire::{self, Reader, Writer};
+
+/// Holds what it has encoded until Kotlin drains it.
+type Encoding = Encoder<VecDeque<u8>>;
+
+natives! {
+    object NativeTenso;
+
+    fn info(env, head: Address<u8>, length: jint) -> JByteArray<'local> {
+        let info = PacketInfo::parse(head.slice(length))?;
+        let dtype = info.dtype().unwrap_or(DType::UNKNOWN);
+        let size = info.dtype().and_then(|dtype| dtype.size_in_bytes(info.element_count()));
+        let mut writer = Writer::default();
+        writer.description("", dtype, info.shape(), size.unwrap_or(0)).long(info.element_count());
+        writer.byte(info.protocol()).text(info.layout()).byte(info.has_checksum().into()).byte(info.is_compressed().into());
+        writer.finish(env)
+    }
+
+    fn locate(_, head: Address<u8>, length: jint, packet_bytes: jint, answer: Address<u64>) -> jint {
+        let info = PacketInfo::parse(head.slice(length))?;
+        let Some((body, dtype)) = info.plain_body().filter(|body| body.end == packet_bytes as u64).zip(info.dtype()) else {
+            answer.slice(1)[0] = info.protocol().into();
+            return Ok(-1);
+        };
+        let rank = info.shape().len() as jint;
+        let (fields, shape) = answer.slice(3 + rank).split_at_mut(3);
+        fields.copy_from_slice(&[info.protocol().into(), wire::dtype_position(dtype).into(), body.start]);
+        shape.copy_from_slice(info.shape());
+        Ok(rank)
+    }
+
+    fn decode(env, packet: JByteBuffer<'local>) -> Handle<Vec<Tensor>> {
+        let checkpoint = tenso::decode(JvmBuffer::source(env, &packet)?)?;
+        let infos = checkpoint.tensors_in_file_order()?;
+        Ok(Handle::new(infos.iter().map(|info| checkpoint.tensor(info.name())).collect::<tensormap::Result<_>>()?))
+    }
+
+    fn framer(_) -> Handle<Mutex<Framer>> {
+        Ok(Handle::new(Mutex::default()))
+    }
+
+    fn needed(_, framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {
+        Ok(lock(&framer).needed(received.slice(length))?.try_into().unwrap_or(jlong::MAX))
+    }
+
+    fn preambles(env, request: JByteArray<'local>) -> JByteArray<'local> {
+        let (mut encoder, has_body) = start(Reader::of(env, &request)?)?;
+        let mut writer = Writer::default();
+        for has_body in has_body.into_iter().chain([false]) {
+            writer.bytes(encoder.get_mut().make_contiguous());
+            encoder.get_mut().clear();
+            if has_body {
+                encoder.skip_body()?;
+            }
+        }
+        writer.finish(env)
+    }
+
+    fn encoder(env, request: JByteArray<'local>) -> Handle<Mutex<Encoding>> {
+        Ok(Handle::new(Mutex::new(start(Reader::of(env, &request)?)?.0)))
+    }
+
+    fn push(_, encoder: Handle<Mutex<Encoding>>, bytes: Address<u8>, length: jint) -> () {
+        Ok(lock(&encoder).write_all(bytes.slice(length)).map_err(Error::from)?)
+    }
+
+    fn drain(_, encoder: Handle<Mutex<Encoding>>, dst: Address<u8>, room: jint) -> jint {
+        Ok(lock(&encoder).get_mut().read(dst.slice(room)).map_err(Error::from)? as jint)
+    }
+}
+
+/// An encoder for the options and tensors that Kotlin describes, and for each tensor whether it has any bytes.
+fn start(mut request: Reader) -> Result<(Encoding, Vec<bool>)> {
+    let options = Options::new().protocol(request.count() as u8);
+    let options = options.checksum(request.count() != 0).compress(request.count() != 0);
+    let names = (request.count() != 0).then(|| request.list(Reader::text));
+    let tensors = request.list(Reader::dtype_and_shape);
+    let encoder = match names {
+        None => options.dense(tensors[0].0, &tensors[0].1, VecDeque::new())?,
+        Some(names) => {
+            let members =
+                names.iter().zip(&tensors).map(|(name, (dtype, shape))| (&name[..], *dtype, &shape[..]));
+            options.bundle(&members.collect::<Vec<Member>>(), VecDeque::new())?
+        }
+    };
+    Ok((encoder, tensors.iter().map(|(_, shape)| !shape.contains(&0)).collect()))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
