@@ -94,6 +94,7 @@ fn options(request: &mut Reader) -> WriteOptions {
             "cast" => options.cast(dtype_at(value as usize)),
             "alignment" => options.alignment(value),
             "compress" => options.compress(value != 0),
+            "tensoProtocol" => options.tenso_protocol(value as u8),
             "dropMetadata" => options.drop_metadata(value != 0),
             _ => unreachable!("Kotlin sent the unknown option {name}"),
         });

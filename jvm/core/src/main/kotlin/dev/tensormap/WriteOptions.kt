@@ -45,8 +45,11 @@ public class WriteOptions private constructor(
         return with("alignment", bytes.toLong())
     }
 
-    /** Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd. */
+    /** Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd, and a .tenso file LZ4. */
     public fun compress(compress: Boolean): WriteOptions = with("compress", compress)
+
+    /** The protocol of a .tenso file: 4, the default, or 2. See [TensoOptions.protocol]. */
+    public fun tensoProtocol(protocol: Int): WriteOptions = with("tensoProtocol", TensoOptions().protocol(protocol).protocol.toLong())
 
     /**
      * Adds a copy of one pair of metadata. In a conversion it replaces the source's pair of that key.

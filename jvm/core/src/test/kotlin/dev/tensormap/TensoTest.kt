@@ -7,9 +7,11 @@ import dev.tensormap.support.littleEndian
 import dev.tensormap.support.readJson
 import dev.tensormap.support.remainingBytes
 import dev.tensormap.support.sha256
+import org.junit.jupiter.api.io.TempDir
 import java.lang.ref.WeakReference
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
+import java.nio.file.Path
 import kotlin.io.path.listDirectoryEntries
 import kotlin.io.path.readBytes
 import kotlin.test.Test
@@ -119,6 +121,17 @@ class TensoTest {
         assertMentions(assertFailsWith<MalformedFileException> { Tenso.decode("GET / HTTP/1.1".toByteArray()) }, "TNSO")
         assertFailsWith<DigestMismatchException> { Tenso.decode(pythonPacket("v4-integrity").also { it[70]++ }) }
         assertMentions(assertFailsWith<IllegalStateException> { Tenso.decode(pythonPacket("v4-bundle")).tensor }, "5 tensors")
+    }
+
+    @Test
+    fun `a tensor in memory is written to a file that maps`(@TempDir folder: Path) {
+        val path = folder.resolve("out.tenso")
+        CheckpointWriter.create(path, WriteOptions().tensoProtocol(2)).use {
+            it.write("tensor", Tenso.decode(pythonPacket("v2-f32")).tensor)
+            it.commit()
+        }
+        assertContentEquals(pythonPacket("v2-f32"), path.readBytes())
+        Checkpoint.open(path).use { assertEquals(64, (it.loadTensorStorageMapped("tensor").buffer as BufferHandle.FileBacked).fileOffset) }
     }
 
     @Test
