@@ -8,8 +8,8 @@ import dev.tensormap.internal.NativeMemory
 import dev.tensormap.internal.NativeTensor
 import dev.tensormap.internal.NativeVerify
 import dev.tensormap.internal.Selection
-import dev.tensormap.internal.WireReader
 import dev.tensormap.internal.TensorAccess
+import dev.tensormap.internal.WireReader
 import dev.tensormap.internal.countingIterator
 import dev.tensormap.internal.littleEndianBuffer
 import dev.tensormap.internal.wire

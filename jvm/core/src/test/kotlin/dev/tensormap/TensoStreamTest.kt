@@ -118,7 +118,9 @@ class TensoStreamTest {
     fun `bodies arrive aligned, and in the same memory on request`() {
         val packets = List(4) { Tenso.encode(TensorStorage.copyOf(intArrayOf(it), 1)).remainingBytes() }
         val reader = TensoReader(ByteArrayInputStream(packets.reduce(ByteArray::plus)))
-        val bodies = listOf(reader::read, reader::read, reader::readReusingBuffer, reader::readReusingBuffer).map { it()!!.tensor.byteBuffer() }
+        val bodies = listOf(reader::read, reader::read, reader::readReusingBuffer, reader::readReusingBuffer).map {
+            it()!!.tensor.byteBuffer()
+        }
         assertEquals(listOf(0, 1, 3, 3), bodies.map { it.getInt(0) })
         assertEquals(listOf(0, 0, 0, 0), bodies.map { it.alignmentOffset(0, 64) })
     }
@@ -127,7 +129,11 @@ class TensoStreamTest {
     fun `a clean end differs from a cut packet`() {
         val packet = pythonPacket("v4-bundle-integrity")
         assertNull(TensoReader(ByteArrayInputStream(packet, 0, 0)).read())
-        for (size in 1 until packet.size step 37) assertFailsWith<EOFException> { TensoReader(ByteArrayInputStream(packet, 0, size)).read() }
+        for (size in 1 until packet.size step 37) {
+            assertFailsWith<EOFException> {
+                TensoReader(ByteArrayInputStream(packet, 0, size)).read()
+            }
+        }
     }
 
     @Test
@@ -161,7 +167,13 @@ class TensoStreamTest {
         val (sent, tensor) = ByteArrayOutputStream() to TensorStorage.copyOf(FloatArray(1))
         val writer = TensoWriter(sent)
         val unknown = TensorStorage.wrap(ByteBuffer.allocate(1), DType.F8_E4M3)
-        assertMentions(assertFailsWith<UnsupportedOperationException> { writer.write(mapOf("a" to tensor, "b" to unknown)) }, "'b'", "F8_E4M3")
+        assertMentions(
+            assertFailsWith<UnsupportedOperationException> {
+                writer.write(mapOf("a" to tensor, "b" to unknown))
+            },
+            "'b'",
+            "F8_E4M3",
+        )
         writer.write(tensor)
         assertContentEquals(Tenso.encode(tensor).remainingBytes(), sent.toByteArray())
 
@@ -192,7 +204,7 @@ class TensoStreamTest {
     object SmallHeap {
         @JvmStatic
         fun main(arguments: Array<String>) {
-            val header = Tenso.encode(TensorStorage.copyOf(FloatArray(0), 0)).putInt(10, 600_000_000).remainingBytes()
+            val header = ByteArray(64).also(Tenso.encode(TensorStorage.copyOf(FloatArray(0), 0)).putInt(10, 600_000_000)::get)
             val path = Path.of(arguments[0], "large.tenso")
             RandomAccessFile(path.toFile(), "rw").use {
                 it.write(header)

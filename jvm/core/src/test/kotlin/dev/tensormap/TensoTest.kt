@@ -48,7 +48,16 @@ class TensoTest {
 
     @Test
     fun `packets are encoded as Python encoded them`() {
-        for (case in listOf("v2-f32", "v2-rank-14", "v4-bf16", "v4-scalar", "v4-empty", "v4-integrity", "v4-bundle", "v4-bundle-integrity")) {
+        for (case in listOf(
+            "v2-f32",
+            "v2-rank-14",
+            "v4-bf16",
+            "v4-scalar",
+            "v4-empty",
+            "v4-integrity",
+            "v4-bundle",
+            "v4-bundle-integrity",
+        )) {
             val packet = Tenso.decode(pythonPacket(case))
             val options = TensoOptions().protocol(packet.protocol).checksum("integrity" in case)
             val encoded = if ("bundle" in case) Tenso.encode(packet.tensors, options) else Tenso.encode(packet.tensor, options)
@@ -81,7 +90,9 @@ class TensoTest {
         assertFailsWith<UnsupportedOperationException> { bf16.copyOnWriteBuffer() }
         assertFailsWith<UnsupportedOperationException> { bf16.select(1, 0).byteBuffer() }
         val floats = TensorStorage.copyOf(FloatArray(2), 2)
-        for (read in listOf({ floats.readFloats(1L shl 32, FloatArray(1)) }, { floats.readBytes(8, ByteArray(1)) }, { floats.byteBuffer(-1, 1) })) {
+        for (read in listOf({
+            floats.readFloats(1L shl 32, FloatArray(1))
+        }, { floats.readBytes(8, ByteArray(1)) }, { floats.byteBuffer(-1, 1) })) {
             assertFailsWith<IndexOutOfBoundsException> { read() }
         }
         for (shape in listOf(longArrayOf(3), longArrayOf(-1, -2), longArrayOf(), longArrayOf(2 + (1L shl 62)))) {

@@ -43,7 +43,8 @@ object TensoBench {
         largePackets()
     }
 
-    private fun zeros(vararg shape: Long) = TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), DType.F32, *shape)
+    private fun zeros(vararg shape: Long) =
+        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), DType.F32, *shape)
 
     /** As far as the buffer of its bytes, which is what Python's array amounts to. */
     private fun decodeSeconds(side: Long): Double {
@@ -84,7 +85,8 @@ object TensoBench {
                 while (target.hasRemaining()) check(socket.read(target) >= 0)
                 return null
             }
-            val ways = mapOf("Bare channel read" to ::bareRead, "readReusingBuffer()" to reader::readReusingBuffer, "read()" to reader::read)
+            val ways =
+                mapOf("Bare channel read" to ::bareRead, "readReusingBuffer()" to reader::readReusingBuffer, "read()" to reader::read)
             val samples = ways.mapValues { mutableListOf<Double>() }
             repeat(6 * ROUNDS) {
                 for ((name, read) in ways.entries.shuffled()) {
@@ -95,7 +97,9 @@ object TensoBench {
                 }
             }
             val speeds = samples.mapValues { packet.limit() / median(it.value.drop(ROUNDS)) / 1e9 }
-            val rows = speeds.map { (name, speed) -> listOf(name, "%.2f".format(speed), "%.0f%%".format(100 * speed / speeds.values.first())) }
+            val rows = speeds.map { (name, speed) ->
+                listOf(name, "%.2f".format(speed), "%.0f%%".format(100 * speed / speeds.values.first()))
+            }
             printTable(listOf(listOf("A 95 MB packet", "GB/s", "Of the bare read")) + rows)
         }
     }
