@@ -10,9 +10,26 @@ $(LLAMA_CPP_ENV):
 
 LLAMA_CPP_CASES := $(CURDIR)/build/interop/llama.cpp
 
-INTEROPS += interop-gguf
+GGML_RIVAL := $(CURDIR)/build/bench/ggml-rival
+GGUF_TABLES := $(BENCH_DATA)/quantised-tables.gguf
 
-.PHONY: fixtures-dtypes interop-gguf
+INTEROPS += interop-gguf
+BENCHES += bench-gguf
+
+.PHONY: fixtures-dtypes interop-gguf bench-gguf
+
+bench-gguf: $(GGML_RIVAL) $(GGUF_TABLES) $(LLAMA_CPP_ENV) ## Decode Q4_0, Q8_0, Q4_K and Q6_K beside ggml (writes 0.9 GB)
+	$(GRADLE) :bench:install
+	java -cp "jvm/bench/build/lib/*" dev.tensormap.bench.GgufBench \
+		"$(GGML_RIVAL)" "$(LLAMA_CPP)/lib/libggml-base.$(if $(filter Darwin,$(shell uname)),dylib,so)" "$(GGUF_TABLES)"
+
+$(GGML_RIVAL): tests/bench/ggml_rival.c
+	mkdir -p "$(@D)"
+	$(CC) -O2 -Wall -o "$@" $< -ldl
+
+$(GGUF_TABLES): | $(PYTHON_ENV) $(LLAMA_CPP_ENV)
+	mkdir -p "$(@D)"
+	cd tests && "$(PYTHON)" -m generate.gguf_bench "$@" --llama-cpp "$(LLAMA_CPP)"
 
 interop-gguf: $(PYTHON_ENV) $(LLAMA_CPP_ENV) ## Read what llama.cpp quantises, splits and merges as the gguf package does
 	rm -rf "$(LLAMA_CPP_CASES)"
