@@ -4,8 +4,8 @@ GLIBC := 2.28
 CROSS_RUST := 1.94.0
 LINUX_ARCHITECTURES := x86_64 aarch64
 CHECKED_TARGETS := aarch64-apple-darwin x86_64-apple-darwin x86_64-pc-windows-msvc
-# Which tests run under emulation; empty for all of the core's unit tests.
-ARM64_TESTS ?= kernels
+# Which of the core's tests run under emulation; empty for all.
+ARM64_TESTS ?= dtype:: contract::
 
 # Rust with other targets' standard libraries, and the old glibc of both Linux architectures.
 CROSS := $(TOOLS)/cross-rust
@@ -50,12 +50,15 @@ check-glibc: native-linux ## Have glibc 2.28's own loader bind every symbol of b
 	scripts/check-binding $(call sysroot,x86_64) $(call linux_library,x86_64)
 	scripts/check-binding $(call sysroot,aarch64) $(call linux_library,aarch64) qemu-aarch64
 
-test-arm64: $(CROSS_ENV) $(ZIG_ENV) ## Run the kernel tests, NEON included, under qemu-user
+test-arm64: $(CROSS_ENV) $(ZIG_ENV) ## Run the NEON kernels' tests and every fixture under qemu-user
 	$(WITH_CROSS) CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$(QEMU)" \
-		cargo-zigbuild test --locked --release --package tensormap --lib --target aarch64-unknown-linux-gnu.$(GLIBC) -- --nocapture $(ARM64_TESTS)
+		cargo-zigbuild test --locked --release --package tensormap --lib --test it --target aarch64-unknown-linux-gnu.$(GLIBC) -- $(ARM64_TESTS)
+
+# zstd's C code needs each system's own compiler and headers. Saying what to link skips its build script.
+WITHOUT_C := $(patsubst %,--config 'target.%.zstd.rustc-link-lib=[]',$(CHECKED_TARGETS))
 
 check-targets: $(CROSS_ENV) ## Type-check the Rust code for macOS and Windows
-	$(WITH_CROSS) cargo clippy --locked --workspace $(addprefix --target ,$(CHECKED_TARGETS)) -- -D warnings
+	$(WITH_CROSS) cargo clippy --locked --workspace --all-targets $(WITHOUT_C) $(addprefix --target ,$(CHECKED_TARGETS)) -- -D warnings
 
 check-workflows: $(ACTIONLINT) ## Check the GitHub Actions workflow
 	"$(ACTIONLINT)" .github/workflows/*.yml
