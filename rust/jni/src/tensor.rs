@@ -85,6 +85,10 @@ natives! {
         Ok(tensor.read_floats(unsigned(element_offset)?, dst.slice(count))?)
     }
 
+    fn decodeFloats(_, tensor: Handle<Tensor>, blocks: Address<u8>, length: jint, dst: Address<f32>, count: jint) -> () {
+        Ok(tensor.decode_floats(blocks.slice(length), dst.slice(count))?)
+    }
+
     fn readLongs(_, tensor: Handle<Tensor>, element_offset: jlong, dst: Address<i64>, count: jint) -> () {
         Ok(tensor.read_integers(unsigned(element_offset)?, dst.slice(count))?)
     }

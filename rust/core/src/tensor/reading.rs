@@ -40,6 +40,21 @@ impl Tensor {
         })
     }
 
+    /// Decodes `blocks`, whole blocks of its dtype such as reading or mapping its bytes gives, and reads nothing itself.
+    ///
+    /// `dst` must have exactly their elements, or this is an `InvalidArgument`. Complex and F6 dtypes are `Unsupported`.
+    pub fn decode_floats(&self, blocks: &[u8], dst: &mut [f32]) -> Result<()> {
+        let (decoder, dtype, count) = (self.float_decoder()?, self.dtype, dst.len() as u64);
+        if !count.is_multiple_of(dtype.block_elements())
+            || dtype.size_in_bytes(count) != Some(blocks.len() as u64)
+        {
+            let message = format!("{} bytes are not {count} elements in whole {dtype} blocks", blocks.len());
+            return Err(self.named(Error::invalid_argument(message)));
+        }
+        decoder(blocks, dst);
+        Ok(())
+    }
+
     /// Reads the elements of an integer or BOOL tensor exactly, from `element_offset` until `dst` is full.
     ///
     /// Other dtypes are `Unsupported`, and so is a U64 value above `i64::MAX`.

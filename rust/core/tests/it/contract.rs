@@ -72,7 +72,16 @@ fn check_tensor(tensor: &Tensor, answers: &Value) {
         let floats = floats_of(tensor);
         assert_eq!(answers["f32_sha256"], sha256(bytemuck::cast_slice(&floats)), "{tensor:?}");
         check_ranges_and_rows(tensor, &floats, &mut random);
+        check_decoding(tensor, &bytes, &floats);
     }
+}
+
+fn check_decoding(tensor: &Tensor, bytes: &[u8], floats: &[f32]) {
+    let mut decoded = vec![0.0; floats.len().next_multiple_of(tensor.dtype().block_elements() as usize)];
+    tensor.decode_floats(bytes, &mut decoded).unwrap();
+    assert!(bits(&decoded[..floats.len()]) == bits(floats), "{tensor:?}");
+    decoded.push(0.0);
+    assert_mentions(&tensor.decode_floats(bytes, &mut decoded).unwrap_err(), &["whole", "blocks"]);
 }
 
 fn check_ranges_and_rows(tensor: &Tensor, floats: &[f32], random: &mut fastrand::Rng) {

@@ -69,6 +69,8 @@ internal object NativeTensor {
 
     @JvmStatic external fun readFloats(tensor: Long, elementOffset: Long, dst: Long, count: Int)
 
+    @JvmStatic external fun decodeFloats(tensor: Long, blocks: Long, length: Int, dst: Long, count: Int)
+
     @JvmStatic external fun readLongs(tensor: Long, elementOffset: Long, dst: Long, count: Int)
 
     @JvmStatic external fun gatherRows(tensor: Long, rows: Long, count: Int, dst: Long, floats: Int)

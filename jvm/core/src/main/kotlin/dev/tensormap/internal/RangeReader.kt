@@ -10,6 +10,9 @@ import java.util.Objects
 
 /** Copies ranges of one tensor into arrays and buffers. Bounds are checked before anything is written. */
 internal class RangeReader(private val handle: NativeHandle, private val description: Description, private val threads: Int) {
+    private val blockElements = description.dtype.blockElements
+    private val blockBytes = description.dtype.blockBytes
+
     fun readBytes(byteOffset: Long, dst: ByteArray, dstOffset: Int, length: Int) = handle.use { tensor ->
         description.checkBytes(byteOffset, length)
         Objects.checkFromIndexSize(dstOffset, length, dst.size)
@@ -39,10 +42,7 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
     fun readFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int, count: Int) = handle.use { tensor ->
         checkElements(elementOffset, count)
         Objects.checkFromIndexSize(dstOffset, count, dst.size)
-        inPieces(count, Float.SIZE_BYTES) { scratch, done, piece ->
-            NativeTensor.readFloats(tensor, elementOffset + done, scratch.address, piece)
-            scratch.floats.get(0, dst, dstOffset + done, piece)
-        }
+        floatsInPieces(tensor, elementOffset, count) { floats, from, done, piece -> floats.get(from, dst, dstOffset + done, piece) }
     }
 
     fun readFloats(elementOffset: Long, dst: FloatBuffer) = handle.use { tensor ->
@@ -54,10 +54,7 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
             NativeTensor.readFloats(tensor, elementOffset, address, count)
             Reference.reachabilityFence(dst)
         } else {
-            inPieces(count, Float.SIZE_BYTES) { scratch, done, piece ->
-                NativeTensor.readFloats(tensor, elementOffset + done, scratch.address, piece)
-                dst.put(start + done, scratch.floats, 0, piece)
-            }
+            floatsInPieces(tensor, elementOffset, count) { floats, from, done, piece -> dst.put(start + done, floats, from, piece) }
         }
         dst.position(start + count)
     }
@@ -87,10 +84,50 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
 
     private fun checkElements(offset: Long, count: Int) = description.checkRange("elements", offset, count, description.elementCount)
 
-    /** Runs [copy] at least once, so that the core can refuse an empty read as it would any other. */
-    private inline fun inPieces(count: Int, itemBytes: Int, crossinline copy: (Scratch, done: Int, piece: Int) -> Unit) {
-        // Whole blocks of every dtype, so that a read that starts on one decodes each only once.
-        val step = PIECE_BYTES / itemBytes
+    /**
+     * Lends [copy] the floats, a few at a time. Those of a narrow dtype are read as stored in large pieces, which saves
+     * system calls, and decoded in small ones, which are still in the first-level cache when they are copied.
+     */
+    private inline fun floatsInPieces(
+        tensor: Long,
+        elementOffset: Long,
+        count: Int,
+        crossinline copy: (FloatBuffer, from: Int, done: Int, piece: Int) -> Unit,
+    ) {
+        if (count <= 2 * DECODED_FLOATS || blockBytes >= blockElements * Float.SIZE_BYTES) {
+            return inPieces(count, Float.SIZE_BYTES) { scratch, done, piece ->
+                NativeTensor.readFloats(tensor, elementOffset + done, scratch.address, piece)
+                copy(scratch.floats, 0, done, piece)
+            }
+        }
+        // One block is kept spare for a piece that starts inside a block.
+        val step = ((Scratch.BYTES - STORED_START) / blockBytes - 1) * blockElements
+        inPieces(count, Float.SIZE_BYTES, step) { scratch, done, piece ->
+            val skip = ((elementOffset + done) % blockElements).toInt()
+            val stored = scratch.address + STORED_START
+            NativeTensor.readBytes(tensor, (elementOffset + done) / blockElements * blockBytes, stored, storedBytes(skip + piece))
+            for (first in 0 until skip + piece step DECODED_FLOATS) {
+                val end = minOf(skip + piece, first + DECODED_FLOATS)
+                val length = storedBytes(end - first)
+                NativeTensor.decodeFloats(tensor, stored + storedBytes(first), length, scratch.address, length / blockBytes * blockElements)
+                val from = maxOf(first, skip)
+                copy(scratch.floats, from - first, done + from - skip, end - from)
+            }
+        }
+    }
+
+    private fun storedBytes(elements: Int) = (elements + blockElements - 1) / blockElements * blockBytes
+
+    /**
+     * Runs [copy] at least once, so that the core can refuse an empty read as it would any other. The usual [step] is
+     * whole blocks of every dtype, so that a read that starts on one decodes each only once.
+     */
+    private inline fun inPieces(
+        count: Int,
+        itemBytes: Int,
+        step: Int = PIECE_BYTES / itemBytes,
+        crossinline copy: (Scratch, done: Int, piece: Int) -> Unit,
+    ) {
         if (threads > 1 && count >= PARALLEL_BYTES / itemBytes) {
             Workers.forEachRange(count, TASK_BYTES / itemBytes, threads) { start, length -> copyRange(start, length, step, copy) }
         } else {
@@ -109,6 +146,10 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
 
     private companion object {
         const val PIECE_BYTES = 128 shl 10
+
+        /** Whole blocks of every dtype. They lie at the start of the scratch, and the stored bytes after them. */
+        const val DECODED_FLOATS = 4096
+        const val STORED_START = DECODED_FLOATS * Float.SIZE_BYTES
 
         /** A smaller read is over before another thread has started. */
         const val PARALLEL_BYTES = 4 shl 20
