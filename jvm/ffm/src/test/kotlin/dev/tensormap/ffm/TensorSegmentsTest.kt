@@ -1,0 +1,134 @@
+package dev.tensormap.ffm
+
+import dev.tensormap.Checkpoint
+import dev.tensormap.ffm.samples.VectorSamples
+import dev.tensormap.ffm.samples.lastBf16
+import dev.tensormap.support.Stored
+import dev.tensormap.support.assertMentions
+import dev.tensormap.support.bf16
+import dev.tensormap.support.collectUntil
+import dev.tensormap.support.counting
+import dev.tensormap.support.mappingsUnder
+import dev.tensormap.support.writeSafetensors
+import org.junit.jupiter.api.condition.EnabledOnOs
+import org.junit.jupiter.api.condition.OS
+import org.junit.jupiter.api.io.TempDir
+import java.lang.foreign.Arena
+import java.lang.foreign.MemorySegment
+import java.lang.foreign.ValueLayout.JAVA_BYTE
+import java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED
+import java.nio.file.Files
+import java.nio.file.Path
+import java.nio.file.StandardCopyOption.ATOMIC_MOVE
+import java.util.concurrent.CompletableFuture
+import java.util.concurrent.CountDownLatch
+import java.util.concurrent.ExecutionException
+import kotlin.test.Test
+import kotlin.test.assertContentEquals
+import kotlin.test.assertEquals
+import kotlin.test.assertFailsWith
+import kotlin.test.assertIs
+import kotlin.test.assertTrue
+
+class TensorSegmentsTest {
+    @TempDir lateinit var folder: Path
+
+    private val file by lazy { writeSafetensors(folder.resolve("model.safetensors"), counting("empty", 0), counting("w", 7, 143)) }
+    private val values = FloatArray(7 * 143, Int::toFloat)
+
+    /** The segment outlives its checkpoint. */
+    private fun segment(arena: Arena, name: String = "w") = Checkpoint.open(file).use { it.loadTensorStorageMapped(name).memorySegment(arena) }
+
+    private fun MemorySegment.floats() = toArray(JAVA_FLOAT_UNALIGNED)
+
+    @Test
+    fun `a segment holds the tensor's bytes and refuses writes`() = Arena.ofConfined().use { arena ->
+        val segment = segment(arena)
+        assertContentEquals(values, segment.floats())
+        assertTrue(segment.isReadOnly && segment.asByteBuffer().isReadOnly)
+        assertFailsWith<IllegalArgumentException> { segment.set(JAVA_BYTE, 0, 1) }
+        assertFailsWith<IndexOutOfBoundsException> { segment.get(JAVA_BYTE, 4L * values.size) }
+        assertEquals(0, segment(arena, "empty").byteSize())
+    }
+
+    @Test
+    fun `one segment reaches past 4 GiB`() {
+        val size = 262_144L * 8960 * 2
+        val table = Stored("table", "BF16", listOf(262_144, 8960), size, mapOf(size - 2 to bf16(floatArrayOf(-2.5f))))
+        assertEquals(-2.5f, lastBf16(writeSafetensors(folder.resolve("large.safetensors"), table), "table"))
+    }
+
+    @Test
+    fun `the Vector API reads it from Java`() = assertEquals(values.sum(), VectorSamples.sumOfF32(file, "w"))
+
+    @Test
+    fun `a contiguous view has a segment and a strided one says why not`() = Checkpoint.open(file).use { checkpoint ->
+        val tensor = checkpoint.loadTensorStorage("w")
+        Arena.ofConfined().use { arena ->
+            assertContentEquals(values.copyOfRange(2 * 143, 5 * 143), tensor.narrow(0, 2, 3).memorySegment(arena).floats())
+            assertMentions(assertFailsWith<UnsupportedOperationException> { tensor.narrow(1, 2, 3).memorySegment(arena) }, "strided")
+        }
+    }
+
+    @Test
+    @EnabledOnOs(OS.LINUX, OS.MAC)
+    fun `it maps the file that was opened and not one renamed over it`() = Checkpoint.open(file).use { checkpoint ->
+        val tensor = checkpoint.loadTensorStorage("w")
+        Files.move(writeSafetensors(folder.resolve("next"), counting("other", 3)), file, ATOMIC_MOVE)
+        Arena.ofConfined().use { assertContentEquals(values, tensor.memorySegment(it).floats()) }
+    }
+
+    @Test
+    @EnabledOnOs(OS.LINUX)
+    fun `closing the last arena unmaps the file at once`() {
+        val (first, second) = List(2) { Arena.ofShared() }
+        val segments = Checkpoint.open(file).use { checkpoint -> listOf(first, second).map(checkpoint.loadTensorStorage("w")::memorySegment) }
+        assertEquals(1, mappingsUnder(file))
+        first.close()
+        assertFailsWith<IllegalStateException> { segments[0].floats() }
+        assertContentEquals(values, segments[1].floats())
+        val buffer = segments[1].asByteBuffer()
+        second.close()
+        assertEquals(0, mappingsUnder(file))
+        assertFailsWith<IllegalStateException> { buffer.get(0) }
+    }
+
+    @Test
+    @EnabledOnOs(OS.LINUX)
+    fun `an automatic arena keeps the mapping while a slice is reachable`() {
+        val slices = mutableListOf(segment(Arena.ofAuto()).asSlice(40, 4))
+        repeat(3) { System.gc() }
+        assertContentEquals(floatArrayOf(10f), slices[0].floats())
+        slices.clear()
+        assertTrue(collectUntil { mappingsUnder(file) == 0 })
+    }
+
+    @Test
+    @EnabledOnOs(OS.LINUX)
+    fun `a refused call leaves nothing mapped`() {
+        assertFailsWith<IllegalStateException> { segment(Arena.ofConfined().apply { close() }) }
+        Arena.ofConfined().use { arena ->
+            assertIs<WrongThreadException>(assertFailsWith<ExecutionException> { CompletableFuture.runAsync { segment(arena) }.get() }.cause)
+            val tensor = Checkpoint.open(file).use { it.loadTensorStorage("w") }
+            assertMentions(assertFailsWith<IllegalStateException> { tensor.memorySegment(arena) }, "closed")
+            assertEquals(0, mappingsUnder(file))
+        }
+    }
+
+    @Test
+    fun `closing an arena under its readers stops them with an exception`() = repeat(50) {
+        val arena = Arena.ofShared()
+        val segment = segment(arena)
+        val reading = CountDownLatch(2)
+        val read = {
+            while (true) {
+                reading.countDown()
+                for (index in values.indices) assertEquals(values[index], segment.getAtIndex(JAVA_FLOAT_UNALIGNED, index.toLong()))
+            }
+        }
+        val readers = List(2) { CompletableFuture.runAsync(read) { task -> Thread(task).start() } }
+        reading.await()
+        arena.close()
+        for (reader in readers) assertIs<IllegalStateException>(assertFailsWith<ExecutionException> { reader.get() }.cause)
+    }
+}
