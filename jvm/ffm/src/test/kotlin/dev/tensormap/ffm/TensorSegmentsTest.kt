@@ -37,7 +37,8 @@ class TensorSegmentsTest {
     private val values = FloatArray(7 * 143, Int::toFloat)
 
     /** The segment outlives its checkpoint. */
-    private fun segment(arena: Arena, name: String = "w") = Checkpoint.open(file).use { it.loadTensorStorageMapped(name).memorySegment(arena) }
+    private fun segment(arena: Arena, name: String = "w") =
+        Checkpoint.open(file).use { it.loadTensorStorageMapped(name).memorySegment(arena) }
 
     private fun MemorySegment.floats() = toArray(JAVA_FLOAT_UNALIGNED)
 
@@ -82,7 +83,9 @@ class TensorSegmentsTest {
     @EnabledOnOs(OS.LINUX)
     fun `closing the last arena unmaps the file at once`() {
         val (first, second) = List(2) { Arena.ofShared() }
-        val segments = Checkpoint.open(file).use { checkpoint -> listOf(first, second).map(checkpoint.loadTensorStorage("w")::memorySegment) }
+        val segments = Checkpoint.open(file).use { checkpoint ->
+            listOf(first, second).map(checkpoint.loadTensorStorage("w")::memorySegment)
+        }
         assertEquals(1, mappingsUnder(file))
         first.close()
         assertFailsWith<IllegalStateException> { segments[0].floats() }
@@ -108,7 +111,11 @@ class TensorSegmentsTest {
     fun `a refused call leaves nothing mapped`() {
         assertFailsWith<IllegalStateException> { segment(Arena.ofConfined().apply { close() }) }
         Arena.ofConfined().use { arena ->
-            assertIs<WrongThreadException>(assertFailsWith<ExecutionException> { CompletableFuture.runAsync { segment(arena) }.get() }.cause)
+            assertIs<WrongThreadException>(
+                assertFailsWith<ExecutionException> {
+                    CompletableFuture.runAsync { segment(arena) }.get()
+                }.cause,
+            )
             val tensor = Checkpoint.open(file).use { it.loadTensorStorage("w") }
             assertMentions(assertFailsWith<IllegalStateException> { tensor.memorySegment(arena) }, "closed")
             assertEquals(0, mappingsUnder(file))
