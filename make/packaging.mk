@@ -10,6 +10,7 @@ check-packaging: check-consumers check-clone ## Check every way of installing
 check-consumers: publish ## Build a Kotlin and a Java project against build/repository (needs Maven)
 	tests/consumers/check kotlin-gradle
 	tests/consumers/check java-maven
+	$(if $(MODERN_JAVA_HOME),tests/consumers/check java-ffm)
 
 check-clone: ## Use a fresh clone of HEAD through includeBuild and cargo install
 	tests/consumers/check include-build

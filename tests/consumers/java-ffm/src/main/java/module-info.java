@@ -1,0 +1,4 @@
+module example {
+    requires dev.tensormap;
+    requires dev.tensormap.ffm;
+}
