@@ -9,7 +9,11 @@ description = "Any tensor of any checkpoint, by name, at any size, without the h
 
 apply(from = rootProject.file("gradle/native.gradle.kts"))
 
-kotlin { explicitApi() }
+kotlin {
+    explicitApi()
+    // Bootstrapping invokedynamic would add to the time from JVM start to the first tensor.
+    compilerOptions.freeCompilerArgs.addAll("-Xlambdas=class", "-Xsam-conversions=class", "-Xstring-concat=inline")
+}
 
 dependencies { testImplementation(libs.jackson.databind) }
 

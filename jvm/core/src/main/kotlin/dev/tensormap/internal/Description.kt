@@ -11,7 +11,7 @@ private const val RANK = 64
 
 /** What every tensor and view has. */
 internal class Description(val name: String, val dtype: DType, private val sizes: LongArray, val sizeInBytes: Long) {
-    val shape: List<Long> = sizes.asList()
+    val shape: List<Long> = Shape(sizes)
     val elementCount: Long = elementsFrom(0)
 
     /** The elements in one index of the axis before [axis]. */
@@ -46,6 +46,15 @@ internal class Description(val name: String, val dtype: DType, private val sizes
             skip((count() + 1) * Long.SIZE_BYTES)
         }
     }
+}
+
+/** `LongArray.asList` would load the largest class of Kotlin's library before the first tensor. */
+private class Shape(private val sizes: LongArray) :
+    AbstractList<Long>(),
+    RandomAccess {
+    override val size: Int get() = sizes.size
+
+    override fun get(index: Int): Long = sizes[index]
 }
 
 /** Tensors as they crossed the bridge. Each becomes an object only when asked for, so that a million stay small. */

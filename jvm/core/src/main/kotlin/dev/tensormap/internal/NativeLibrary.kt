@@ -6,6 +6,7 @@ import java.nio.file.Files
 import java.nio.file.InvalidPathException
 import java.nio.file.Path
 import java.nio.file.StandardOpenOption
+import java.nio.file.attribute.PosixFilePermissions
 
 /**
  * Loads the JNI library, once for each class loader.
@@ -55,15 +56,14 @@ internal object NativeLibrary {
     }
 
     /** A folder that the user named is the only one tried. */
-    private fun unpackFolders(): List<String> {
+    private fun unpackFolders(): Collection<String> {
         property(FOLDER_PROPERTY)?.let { return listOf(it) }
-        val folders = listOf(property("java.io.tmpdir"), System.getenv("XDG_RUNTIME_DIR"), property("user.home"), property("user.dir"))
-        return folders.filterNotNull().filter { it.isNotEmpty() }.distinct()
+        val folders = arrayOf(property("java.io.tmpdir"), System.getenv("XDG_RUNTIME_DIR"), property("user.home"), property("user.dir"))
+        return folders.mapNotNullTo(LinkedHashSet()) { folder -> folder?.takeIf { it.isNotEmpty() } }
     }
 
     private fun unpackAndLoad(resource: URL, folder: Path) {
-        // The file is new and only its owner may write it, so nobody else can swap the code before it is loaded.
-        val copy = Files.createTempFile(folder.toAbsolutePath(), "tensormap-", "-$fileName")
+        val copy = createPrivateFile(folder.toAbsolutePath())
         try {
             // A cached connection would keep the jar open after its class loader is closed.
             val connection = resource.openConnection().apply { useCaches = false }
@@ -75,6 +75,19 @@ internal object NativeLibrary {
             // Windows refuses to delete a library that is loaded.
             if (!copy.toFile().delete()) copy.toFile().deleteOnExit()
         }
+    }
+
+    /**
+     * The file is new and only its owner may write it, so nobody else can swap the code before it is loaded. Seeding the
+     * `SecureRandom` of `createTempFile` is slow, so a name from the clock is tried first.
+     */
+    private fun createPrivateFile(folder: Path): Path {
+        if ("posix" in folder.fileSystem.supportedFileAttributeViews()) {
+            val ownerOnly = PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------"))
+            val copy = folder.resolve("tensormap-${System.nanoTime()}-${System.identityHashCode(this)}-$fileName")
+            if (attempt { Files.createFile(copy, ownerOnly) } == null) return copy
+        }
+        return Files.createTempFile(folder, "tensormap-", "-$fileName")
     }
 
     private fun howToBuild(): String = "With Rust installed, run `cargo build --release -p tensormap-jni` in tensormap's sources, " +

@@ -1,7 +1,8 @@
 package dev.tensormap.internal
 
-import java.io.File
 import java.io.IOException
+import java.nio.file.Files
+import java.nio.file.Path
 
 /** What decides which native library a process can load. */
 internal object Platform {
@@ -27,7 +28,7 @@ internal object Platform {
 
     /** The loader that this process runs on tells its libc. The one on disk does not: a system may have both. */
     private fun mappedFiles(): List<String> = try {
-        File("/proc/self/maps").readLines(Charsets.ISO_8859_1)
+        Files.readAllLines(Path.of("/proc/self/maps"), Charsets.ISO_8859_1)
     } catch (_: IOException) {
         emptyList()
     }

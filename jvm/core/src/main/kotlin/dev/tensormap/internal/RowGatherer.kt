@@ -2,33 +2,29 @@ package dev.tensormap.internal
 
 import java.lang.ref.Reference
 import java.nio.FloatBuffer
+import java.util.concurrent.atomic.AtomicBoolean
+import java.util.concurrent.atomic.AtomicReferenceArray
 
 /**
  * Gathers rows of one tensor as floats, without allocating. `rows` is an IntArray or a LongArray, and `dst` a
  * FloatArray or a FloatBuffer: a wrapper for either would be garbage on the hottest path.
  */
 internal class RowGatherer(private val handle: NativeHandle, private val description: Description, private val threads: Int) {
-    private val rowCount = description.shape.firstOrNull() ?: 0
+    private val rowCount = if (description.shape.isEmpty()) 0 else description.shape[0]
     private val rowLength = description.elementsFrom(1)
 
     fun gather(rows: Any, count: Int, dst: FloatArray, dstOffset: Int) = handle.use { tensor ->
         check(rows, count, dstOffset, dst.size)
-        copy(tensor, rows, count, dst, dstOffset)
+        Gather.run(tensor, rowLength.toInt(), rows, count, dst, dstOffset, 0, threads)
     }
 
     fun gather(rows: Any, count: Int, dst: FloatBuffer) = handle.use { tensor ->
         val start = dst.position()
         val floats = check(rows, count, start, dst.limit())
         val address = addressIn(dst, start, floats)
-        if (address == 0L) {
-            copy(tensor, rows, count, dst, start)
-        } else {
-            inBatches(rows, 0, count) { scratch, first, batch ->
-                val to = address + first * rowLength * Float.SIZE_BYTES
-                NativeTensor.gatherRows(tensor, scratch.addressOfRow(0), batch, to, (batch * rowLength).toInt())
-            }
-            Reference.reachabilityFence(dst)
-        }
+        // A buffer that is copied to may be confined to this thread by its Arena.
+        Gather.run(tensor, rowLength.toInt(), rows, count, dst, start, address, if (address == 0L) 1 else threads)
+        Reference.reachabilityFence(dst)
         dst.position(start + floats)
     }
 
@@ -46,81 +42,94 @@ internal class RowGatherer(private val handle: NativeHandle, private val descrip
     }
 
     private fun outOfBounds(cause: String): Nothing = throw IndexOutOfBoundsException("tensor '${description.name}': $cause")
+}
 
-    private fun copy(tensor: Long, rows: Any, count: Int, dst: Any, dstOffset: Int) {
-        if (threads == 1 || count * rowLength < PARALLEL_FLOATS) return copyRange(tensor, rows, 0, count, dst, dstOffset)
-        val step = maxOf(1, TASK_FLOATS / rowLength).toInt()
-        Workers.forEachRange(count, step, threads) { start, length -> copyRange(tensor, rows, start, length, dst, dstOffset) }
-    }
+private fun rowAt(rows: Any?, position: Int): Long = if (rows is IntArray) rows[position].toLong() else (rows as LongArray)[position]
 
-    private fun copyRange(tensor: Long, rows: Any, start: Int, count: Int, dst: Any, dstOffset: Int) =
-        inBatches(rows, start, count) { scratch, first, batch ->
-            val at = dstOffset + (first * rowLength).toInt()
-            if (rowLength <= Scratch.FLOATS) {
-                copyShortRows(tensor, scratch, batch, dst, at)
-            } else {
-                if (batch > 1) NativeTensor.prefetchRows(tensor, scratch.addressOfRow(0), batch)
-                repeat(batch) { copyLongRow(tensor, scratch, rowAt(rows, first + it), dst, at + (it * rowLength).toInt()) }
-            }
-        }
+/** One checked gather, cut into pieces that fit the scratch memory. Instances are reused. */
+private class Gather : RangeTask {
+    private var tensor = 0L
+    private var rowLength = 0
+    private var rows: Any? = null
+    private var rowsInAll = 0
+    private var dst: Any? = null
+    private var dstOffset = 0
+
+    /** Where the core can write the first float itself, or 0. */
+    private var address = 0L
+    private val announced = AtomicBoolean()
 
     /** Takes what is cached; at the first row that is not, announces all the rest before waiting for any. */
-    private fun copyShortRows(tensor: Long, scratch: Scratch, count: Int, dst: Any, dstOffset: Int) {
-        val length = rowLength.toInt()
-        val step = Scratch.FLOATS / maxOf(1, length)
-        var announced = count <= step
+    override fun run(start: Int, count: Int) = Scratch.use { scratch ->
+        val fits = address != 0L || rowLength <= Scratch.FLOATS
+        val to = if (address != 0L) address + start.toLong() * rowLength * Float.SIZE_BYTES else scratch.address
+        val floats = count * rowLength
+        if (!fits || announced.get() || !NativeTensor.gatherCachedRows(tensor, load(scratch, start, count), count, to, floats)) {
+            if (announced.compareAndSet(false, true)) announceFrom(scratch, start)
+            if (!fits) return copyLongRow(scratch, start)
+            NativeTensor.gatherRows(tensor, load(scratch, start, count), count, to, floats)
+        }
+        if (address == 0L) deliver(scratch, floats, start * rowLength)
+    }
+
+    private fun announceFrom(scratch: Scratch, start: Int) {
+        var first = start
+        while (first < rowsInAll) {
+            val count = minOf(Scratch.ROWS, rowsInAll - first)
+            NativeTensor.prefetchRows(tensor, load(scratch, first, count), count)
+            first += count
+        }
+    }
+
+    /** Puts row numbers where the core can read them, and returns that address. */
+    private fun load(scratch: Scratch, start: Int, count: Int): Long {
+        for (position in 0 until count) scratch.putRow(position, rowAt(rows, start + position))
+        return scratch.addressOfRows
+    }
+
+    private fun copyLongRow(scratch: Scratch, position: Int) {
         var done = 0
-        while (done < count) {
-            val piece = minOf(step, count - done)
-            val rows = scratch.addressOfRow(done)
-            if (announced || !NativeTensor.gatherCachedRows(tensor, rows, piece, scratch.address, piece * length)) {
-                if (!announced) NativeTensor.prefetchRows(tensor, rows, count - done)
-                announced = true
-                NativeTensor.gatherRows(tensor, rows, piece, scratch.address, piece * length)
-            }
-            deliver(scratch, piece * length, dst, dstOffset + done * length)
+        while (done < rowLength) {
+            val piece = minOf(Scratch.FLOATS, rowLength - done)
+            NativeTensor.readFloats(tensor, rowAt(rows, position) * rowLength + done, scratch.address, piece)
+            deliver(scratch, piece, position * rowLength + done)
             done += piece
         }
     }
 
-    private fun copyLongRow(tensor: Long, scratch: Scratch, row: Long, dst: Any, dstOffset: Int) {
-        for (done in 0 until rowLength.toInt() step Scratch.FLOATS) {
-            val piece = minOf(Scratch.FLOATS, rowLength.toInt() - done)
-            NativeTensor.readFloats(tensor, row * rowLength + done, scratch.address, piece)
-            deliver(scratch, piece, dst, dstOffset + done)
+    private fun deliver(scratch: Scratch, count: Int, at: Int) {
+        when (val dst = dst) {
+            is FloatArray -> scratch.floats.get(0, dst, dstOffset + at, count)
+            is FloatBuffer -> dst.put(dstOffset + at, scratch.floats, 0, count)
         }
     }
 
-    private fun deliver(scratch: Scratch, count: Int, dst: Any, dstOffset: Int) {
-        if (dst is FloatArray) {
-            scratch.floats.get(
-                0,
-                dst,
-                dstOffset,
-                count,
-            )
-        } else {
-            (dst as FloatBuffer).put(dstOffset, scratch.floats, 0, count)
-        }
-    }
+    companion object {
+        /** A smaller gather is over before another thread is awake. */
+        private const val PARALLEL_FLOATS = 1 shl 18
 
-    /** Runs [work] with the numbers of each batch of rows in the scratch memory, where the core can read them. */
-    private inline fun inBatches(rows: Any, start: Int, count: Int, work: (Scratch, first: Int, batch: Int) -> Unit) =
-        Scratch.use { scratch ->
-            var done = 0
-            while (done < count) {
-                val batch = minOf(Scratch.ROWS, count - done)
-                for (position in 0 until batch) scratch.putRow(position, rowAt(rows, start + done + position))
-                work(scratch, start + done, batch)
-                done += batch
+        private val idle = AtomicReferenceArray<Gather?>(POOL_SLOTS)
+
+        fun run(tensor: Long, rowLength: Int, rows: Any, count: Int, dst: Any, dstOffset: Int, address: Long, threads: Int) {
+            if (count == 0 || rowLength == 0) return
+            val step = maxOf(1, minOf(Scratch.ROWS, Scratch.FLOATS / rowLength))
+            val gather = idle.takeAny() ?: Gather()
+            gather.tensor = tensor
+            gather.rowLength = rowLength
+            gather.rows = rows
+            gather.rowsInAll = count
+            gather.dst = dst
+            gather.dstOffset = dstOffset
+            gather.address = address
+            // The core announces the rows of one piece by itself.
+            gather.announced.set(count <= step)
+            try {
+                Workers.forEachRange(count, step, if (count * rowLength < PARALLEL_FLOATS) 1 else threads, gather)
+            } finally {
+                gather.rows = null
+                gather.dst = null
+                idle.offer(gather)
             }
         }
-
-    private fun rowAt(rows: Any, position: Int): Long = if (rows is IntArray) rows[position].toLong() else (rows as LongArray)[position]
-
-    private companion object {
-        /** Handing work to other threads allocates a little, so only a very large gather does it. */
-        const val PARALLEL_FLOATS = 16 shl 20
-        const val TASK_FLOATS = 4 shl 20
     }
 }

@@ -24,7 +24,7 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
         longs.put(LONGS + position, row)
     }
 
-    fun addressOfRow(position: Int): Long = address + BYTES + position * Long.SIZE_BYTES
+    val addressOfRows: Long get() = address + BYTES
 
     companion object {
         const val BYTES = 160 shl 10
@@ -34,8 +34,7 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
         private const val SIZE = BYTES + ROWS * Long.SIZE_BYTES
         private const val ALIGNMENT = 4096
 
-        // Pooled and not thread-local, since there may be a million virtual threads.
-        private val idle = AtomicReferenceArray<Scratch?>(maxOf(16, 2 * Runtime.getRuntime().availableProcessors()))
+        private val idle = AtomicReferenceArray<Scratch?>(POOL_SLOTS)
         private val pooled = AtomicInteger()
 
         inline fun <T> use(work: (Scratch) -> T): T {
@@ -48,21 +47,18 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
             }
         }
 
-        fun take(): Scratch {
-            probe { slot -> if (idle.get(slot) != null) idle.getAndSet(slot, null)?.let { return it } }
-            return make()
-        }
+        fun take(): Scratch = idle.takeAny() ?: make()
 
         /**
          * What stays in the pool belongs to the JVM, since a cleaner of ours would keep this class loader alive. More
          * threads than that get native memory for one call, so that they cannot exhaust the JVM's direct memory.
          */
         private fun make(): Scratch {
-            if (pooled.getAndUpdate { minOf(it + 1, idle.length()) } < idle.length()) {
+            if (pooled.get() < POOL_SLOTS && pooled.getAndIncrement() < POOL_SLOTS) {
                 try {
                     return Scratch(ByteBuffer.allocateDirect(SIZE + ALIGNMENT).alignedSlice(ALIGNMENT), pages = 0)
                 } catch (_: OutOfMemoryError) {
-                    pooled.set(idle.length())
+                    pooled.set(POOL_SLOTS)
                 }
             }
             val pages = NativeMemory.allocate(SIZE)
@@ -70,14 +66,11 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
         }
 
         fun giveBack(scratch: Scratch) {
-            if (scratch.pages != 0L) return NativeMemory.free(scratch.pages)
-            while (true) probe { slot -> if (idle.get(slot) == null && idle.compareAndSet(slot, null, scratch)) return }
-        }
-
-        /** Each thread starts at a slot of its own, and so tends to get back the memory that its core has cached. */
-        private inline fun probe(visit: (slot: Int) -> Unit) {
-            val first = System.identityHashCode(Thread.currentThread()) % idle.length()
-            for (step in 0 until idle.length()) visit((first + step) % idle.length())
+            if (scratch.pages != 0L) {
+                NativeMemory.free(scratch.pages)
+            } else if (!idle.offer(scratch)) {
+                pooled.decrementAndGet()
+            }
         }
     }
 }
