@@ -1,4 +1,4 @@
-"""The rivals of WriteBench. It sends a command and an argument on each line, and gets back the seconds taken."""
+"""The rivals of WriteBench, which sends a command on each line and reads the seconds taken."""
 
 import os
 import sys
