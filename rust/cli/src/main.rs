@@ -5,6 +5,7 @@
 mod commands;
 mod debug;
 mod filter;
+mod interrupt;
 mod json;
 mod numbers;
 mod output;
@@ -14,6 +15,7 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tensormap::ErrorKind;
 
 use crate::commands::{Command, Verdict};
 use crate::output::Output;
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
             Ok(Verdict::Passed)
         }
     };
+    let is_bad_usage = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidArgument);
     let message = match (outcome, out.finish()) {
         (Err(error), _) => error.to_string(),
         (_, Err(error)) => format!("the output cannot be written: {error}"),
@@ -51,5 +54,5 @@ fn main() -> ExitCode {
         (Ok(Verdict::Failed), Ok(())) => return FAILED.into(),
     };
     output::complain(&format!("tensormap: {message}"));
-    FAILED.into()
+    if is_bad_usage { BAD_USAGE } else { FAILED }.into()
 }

@@ -7,6 +7,7 @@ use tensormap::{Checkpoint, DType, Result, WriteOptions};
 
 use super::Verdict;
 use crate::filter::Filter;
+use crate::interrupt::Interrupt;
 use crate::output::Output;
 use crate::progress;
 
@@ -46,7 +47,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
     let source = Checkpoint::open(&arguments.source)?;
     let (count, filter) = (arguments.filter.tensors(&source)?.len(), arguments.filter.clone());
-    let bar = progress::bytes("Converting", 0);
+    if count == 0 {
+        arguments.filter.refuse_if_set()?;
+    }
+    let (bar, interrupt) = (progress::bytes("Converting", 0), Interrupt::catch()?);
+    let watched = interrupt.clone();
     let mut options = WriteOptions::new()
         .overwrite(arguments.overwrite)
         .compress(arguments.compress)
@@ -55,14 +60,16 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
         .progress(move |done, total| {
             bar.set_length(total);
             bar.set_position(done);
-            Ok(())
+            watched.check()
         });
     options = arguments.cast.into_iter().fold(options, WriteOptions::cast);
     options = arguments.shard_size.into_iter().fold(options, WriteOptions::shard_size_in_bytes);
     options = arguments.alignment.into_iter().fold(options, WriteOptions::alignment);
     options = arguments.tenso_protocol.into_iter().fold(options, WriteOptions::tenso_protocol);
-    let path = tensormap::convert(&source, &arguments.target, &options)?;
+    let outcome = tensormap::convert(&source, &arguments.target, &options);
+    // This clears the progress bar.
     drop(options);
+    let path = outcome.inspect_err(|_| interrupt.deliver())?;
     out.line(&format!("Wrote {count} tensor{} to {}", if count == 1 { "" } else { "s" }, path.display()));
     Ok(Verdict::Passed)
 }

@@ -45,7 +45,7 @@ fn refusals_name_the_flag_to_use() {
     run(&["convert", &quantized, &target, "--filter", "absent"]).assert_fails(1, "filter");
     run(&["convert", &quantized, &target, "--cast", "i8"]).assert_fails(2, "BF16");
     run(&["convert", &quantized, &target, "--shard-size", "5XB"]).assert_fails(2, "500MB");
-    run(&["convert", &quantized, &inside(&folder, "m.gguf")]).assert_fails(1, ".zt");
+    run(&["convert", &quantized, &inside(&folder, "m.gguf")]).assert_fails(2, ".zt");
     assert!(names(folder.path()).is_empty());
     assert_eq!(run(&["convert", &quantized, &target, "--cast", "F32"]).code, 0);
     run(&["convert", &target, &target]).assert_fails(1, "--overwrite");
@@ -107,4 +107,26 @@ fn a_failing_conversion_leaves_the_old_checkpoint() {
         );
         assert_eq!((names(folder.path()), run(&["diff", &old, &inside(&folder, "")]).code), (before, 0));
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_conversion_removes_its_files() {
+    use std::os::unix::process::ExitStatusExt;
+
+    // A sparse file, far too long to be converted before the signal arrives.
+    let (sources, folder, size) = (Folder::new(), Folder::new(), 1u64 << 36);
+    let header = format!(r#"{{"t":{{"dtype":"U8","shape":[{size}],"data_offsets":[0,{size}]}}}}"#);
+    let source =
+        sources.file("m.safetensors", &[&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    fs::File::options().write(true).open(&source).unwrap().set_len(8 + header.len() as u64 + size).unwrap();
+    let mut child = crate::support::command()
+        .args(["convert", &source, &inside(&folder, "m.zt"), "--compress"])
+        .spawn()
+        .unwrap();
+    while names(folder.path()).is_empty() && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    std::process::Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
+    assert_eq!((child.wait().unwrap().signal(), names(folder.path())), (Some(15), Vec::new()));
 }
