@@ -18,9 +18,8 @@ BENCHES += bench-gguf
 
 .PHONY: fixtures-dtypes interop-gguf bench-gguf
 
-bench-gguf: $(GGML_RIVAL) $(GGUF_TABLES) $(LLAMA_CPP_ENV) ## Decode Q4_0, Q8_0, Q4_K and Q6_K beside ggml (writes 0.9 GB)
-	$(GRADLE) :bench:install
-	java -cp "jvm/bench/build/lib/*" dev.tensormap.bench.GgufBench \
+bench-gguf: bench-jars $(GGML_RIVAL) $(GGUF_TABLES) $(LLAMA_CPP_ENV) ## Decode Q4_0, Q8_0, Q4_K and Q6_K beside ggml (writes 0.9 GB)
+	java $(BENCH_JVM) dev.tensormap.bench.GgufBench \
 		"$(GGML_RIVAL)" "$(LLAMA_CPP)/lib/libggml-base.$(if $(filter Darwin,$(shell uname)),dylib,so)" "$(GGUF_TABLES)"
 
 $(GGML_RIVAL): tests/bench/ggml_rival.c

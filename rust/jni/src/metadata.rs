@@ -41,11 +41,13 @@ fn write(writer: &mut Writer, value: &Value) {
         Value::Bytes(bytes) => writer.byte(b'B').bytes(bytes),
         Value::Array(items) => {
             writer.byte(b'[').count(items.len());
-            return items.iter().for_each(|item| write(writer, &item));
+            items.iter().for_each(|item| write(writer, &item));
+            writer
         }
         Value::Map(pairs) => {
             writer.byte(b'{').count(pairs.len());
-            return pairs.iter().for_each(|(key, value)| write(writer.text(key), value));
+            pairs.iter().for_each(|(key, value)| write(writer.text(key), value));
+            writer
         }
         _ => writer.byte(b'N'),
     };

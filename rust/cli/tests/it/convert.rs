@@ -26,7 +26,7 @@ fn filled(folder: &Folder, value: u8, bytes: usize) -> String {
 #[test]
 fn filters_casts_and_shards() {
     let (sources, folder) = (Folder::new(), Folder::new());
-    let values = floats(&[1.00390625, 1.01171875]);
+    let values = floats(&[257.0 / 256.0, 259.0 / 256.0]);
     let tensors = ["w.0", "w.1", "w.skipped", "bias"].map(|name| (name, "F32", &[2][..], values.clone()));
     let (source, target) = (sources.safetensors("source", &tensors), inside(&folder, "model.safetensors"));
     let flags = ["--filter", "w.*", "--exclude", "skip", "--cast", "bf16", "--shard-size", "0.004KB"];

@@ -65,8 +65,8 @@ impl Mapping {
 
     /// Maps `range` so that writes go to private pages and never reach the file.
     pub(crate) fn copy_on_write(file: &File, range: Range<u64>) -> Result<Self> {
-        // SAFETY: the mapping becomes a raw one at once, so no reference to its bytes exists.
         Self::new(range, true, |options| {
+            // SAFETY: the mapping becomes a raw one at once, so no reference to its bytes exists.
             unsafe { options.no_reserve_swap().map_copy(file) }.map(MmapRaw::from)
         })
     }

@@ -25,8 +25,7 @@ impl Tensor {
         }
         let announced = AtomicBool::new(runs(rows).nth(1).is_none());
         self.in_tasks(dst, length, |done, mut dst| {
-            let mut position = done / length;
-            for (first, count) in runs(&rows[position..][..dst.len() / length]) {
+            for (first, count) in runs(&rows[done / length..][..dst.len() / length]) {
                 let values;
                 (values, dst) = std::mem::take(&mut dst).split_at_mut(count * length);
                 let first = first * length as u64;
@@ -36,7 +35,6 @@ impl Tensor {
                     }
                     self.floats(decoder, first, values, Wait::Yes)?;
                 }
-                position += count;
             }
             Ok(())
         })

@@ -10,6 +10,7 @@ use tensormap::{Checkpoint, ErrorKind, Result, Source, Value};
 
 use crate::support::*;
 
+#[cfg(all(unix, target_pointer_width = "64"))]
 const GIB: u64 = 1 << 30;
 
 fn open(path: &str) -> Checkpoint {
@@ -60,6 +61,7 @@ fn npy_header(length: u64) -> Vec<u8> {
     [b"\x93NUMPY\x01\x00", &[text.len() as u8, 0][..], text.as_bytes()].concat()
 }
 
+#[cfg(all(unix, target_pointer_width = "64"))]
 #[track_caller]
 fn assert_maps(checkpoint: &Checkpoint, name: &str, size: u64, end: &[u8]) {
     let tensor = checkpoint.tensor(name).unwrap();
