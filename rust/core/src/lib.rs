@@ -1,4 +1,14 @@
 //! Maps and reads any tensor of any checkpoint, by name, at any size.
+//!
+//! ```no_run
+//! # fn main() -> tensormap::Result<()> {
+//! let checkpoint = tensormap::Checkpoint::open("models/smollm2")?;
+//! let table = checkpoint.tensor("model.embed_tokens.weight")?;
+//! let mut rows = vec![0.0; 2 * table.shape()[1] as usize];
+//! table.gather_rows(&[818, 5279], &mut rows)?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod catalog;
 mod checkpoint;

@@ -1,0 +1,62 @@
+package dev.tensormap.samples
+
+import dev.tensormap.BufferHandle
+import dev.tensormap.Checkpoint
+import dev.tensormap.OpenOptions
+import dev.tensormap.TensorStorage
+import java.nio.ByteBuffer
+import java.nio.file.Path
+
+// The code in README.md, docs/reading.md, docs/opening.md and docs/from-skainet.md.
+
+fun embed() {
+    Checkpoint.open(Path.of("models/gemma")).use { checkpoint ->
+        // BF16 [262144, 8960]: 4.7 GB, in whichever shard. Nothing is read yet.
+        val table = checkpoint.loadTensorStorageMapped("model.language_model.embed_tokens_per_layer.weight")
+
+        val tokens = intArrayOf(2, 818, 5279)
+        val rows = FloatArray(tokens.size * table.shape[1].toInt())
+        table.gatherRows(tokens, rows) // as floats, whatever the dtype
+
+        val windows = table.byteBuffers() // or the bytes themselves, with no copy
+        println("${rows[0]}, ${windows.size} windows, ${table.buffer}")
+    }
+}
+
+fun views(qkv: TensorStorage, experts: TensorStorage, output: TensorStorage, rank: Int): List<TensorStorage> {
+    val (query, key, value) = qkv.split(0, 4096, 1024, 1024)
+    val expert = experts.select(0, 7)
+    val columns = output.partition(1, rank, worldSize = 4)
+    return listOf(query, key, value, expert, columns)
+}
+
+fun streamEverything(checkpoint: Checkpoint) {
+    for (tensor in checkpoint.stream()) {
+        val sum = tensor.floatChunks().sumOf { chunk -> chunk.sumOf { it.toDouble() } }
+        println("${tensor.name}: $sum")
+    }
+}
+
+fun readMetadata(checkpoint: Checkpoint): Pair<Long?, List<String>?> {
+    val layers = checkpoint.metadata.getLong("llama.block_count")
+    val vocabulary = checkpoint.metadata.getStrings("tokenizer.ggml.tokens")
+    return layers to vocabulary
+}
+
+fun openWhatHasArrived(folder: Path) {
+    Checkpoint.open(folder, OpenOptions().allowMissingShards(true)).use { checkpoint ->
+        println("${checkpoint.tensors.size} tensors; still missing ${checkpoint.missingShards}")
+    }
+}
+
+fun openFromTheCache(): Checkpoint {
+    val checkpoint = Checkpoint.openCached("HuggingFaceTB/SmolLM2-135M-Instruct")
+    return checkpoint
+}
+
+fun locate(checkpoint: Checkpoint, name: String): List<ByteBuffer> {
+    val storage = checkpoint.loadTensorStorageMapped(name)
+    val handle = storage.buffer as BufferHandle.FileBacked
+    println("${handle.sizeInBytes} bytes at ${handle.fileOffset} of ${handle.path}")
+    return storage.byteBuffers()
+}
