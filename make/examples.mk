@@ -5,7 +5,7 @@ example_command = jvm/examples/$(1)/build/install/$(1)/bin/$(1)
 GRADLE_TESTS += :examples:llama:test
 INTEROPS += interop-smollm
 
-.PHONY: example test-examples test-handoff interop-smollm fixtures-examples
+.PHONY: example example-spark lint-examples test-examples test-handoff test-spark interop-smollm fixtures-examples
 
 # The prompt goes by way of the environment, unexpanded, so that quotes, dollars and newlines arrive as typed.
 unexport PROMPT
@@ -15,10 +15,22 @@ example: ## Continue PROMPT="..." with SmolLM2 (optional: TOKENS=32, MODEL=folde
 	@printf %s "$$EXAMPLE_PROMPT" | $(call example_command,llama) --downloads "$(TOOLS)/models" \
 		$(if $(MODEL),--model "$(MODEL)") $(if $(TOKENS),--tokens "$(TOKENS)")
 
-test-examples: test-handoff ## Test the examples that need large third-party jars
+example-spark: ## Search the rows of MODEL=checkpoint TABLE=name nearest to ROWS="1 2", on two Spark executors
+	$(GRADLE) --quiet :examples:spark:run --args '"$(or $(MODEL),$(error Set MODEL))" "$(or $(TABLE),model.embed_tokens.weight)" $(or $(ROWS),0)'
+
+# The docs quote these, and `make test` does not build them.
+lint: lint-examples
+
+lint-examples:
+	$(GRADLE) :examples:digests:classes :examples:handoff:classes :examples:spark:classes
+
+test-examples: test-handoff test-spark ## Test the examples that need large third-party jars
 
 test-handoff:
 	$(GRADLE) :examples:handoff:test
+
+test-spark:
+	$(GRADLE) :examples:spark:test
 
 interop-smollm: $(PYTHON_ENV) ## Compare SmolLM2's tensors and tokens with those of safetensors and transformers
 	$(GRADLE) :examples:llama:installDist :examples:digests:installDist

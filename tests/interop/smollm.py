@@ -21,7 +21,6 @@ PROMPTS = [
     "The capital of France is",
     'def fibonacci(n):\n    """Return the',
     "Grüße aus 東京 🙂 means",
-    # This one ends before its 32 tokens are up.
     "<|im_start|>user\nWhat is two plus two?<|im_end|>\n<|im_start|>assistant\n",
 ]
 
