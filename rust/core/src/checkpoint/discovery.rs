@@ -5,13 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::OpenOptions;
 use super::index::Index;
 use super::naming::{Family, HIDDEN_PREFIX, Numbering};
-use super::paths;
-use super::shard::{Origin, Shared};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
+use crate::options::OpenOptions;
+use crate::shard::paths;
+use crate::shard::{Origin, Shared};
 
 /// How deep an error looks for checkpoints in subfolders, and in how many of them.
 const SEARCH: (usize, usize) = (3, 1000);

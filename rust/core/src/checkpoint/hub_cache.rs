@@ -8,8 +8,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::paths;
 use crate::error::{Error, ErrorKind, Result};
+use crate::shard::paths;
 
 /// The shortest abbreviation of a commit hash that is accepted.
 const SHORT_HASH: usize = 7;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::shard::{Header, Origin, Shared};
-use super::{Checkpoint, OpenOptions, opening};
+use super::{Checkpoint, opening};
 use crate::catalog::{Catalog, Entry, Layout, element_count};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::formats::Format;
+use crate::options::OpenOptions;
+use crate::shard::{Header, Origin, Shared};
 use crate::source::Source;
 use crate::tensor::Tensor;
 

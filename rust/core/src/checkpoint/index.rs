@@ -8,10 +8,10 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{diagnosis, paths};
 use crate::error::{Error, Result};
 use crate::json::{self, Text};
 use crate::limits;
+use crate::shard::{diagnosis, paths};
 use crate::source::Source;
 
 /// Which shard holds each tensor.

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use super::Header;
 use crate::catalog::Entry;
 use crate::dtype::DType;
+use crate::shard::Header;
 
 /// The description of a tensor, borrowed from its [`Checkpoint`](crate::Checkpoint).
 #[derive(Clone, Copy)]

@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-mod diagnosis;
 mod discovery;
 mod hub_cache;
 mod in_memory;
@@ -11,9 +10,7 @@ mod info;
 mod naming;
 mod near_names;
 mod opening;
-mod options;
-mod paths;
-mod shard;
+mod selection;
 mod shards;
 
 use std::fmt;
@@ -23,16 +20,16 @@ use std::sync::{Arc, OnceLock};
 pub use self::hub_cache::find_cached;
 pub use self::info::TensorInfo;
 pub(crate) use self::naming::HIDDEN_PREFIX;
-pub use self::options::OpenOptions;
-pub(crate) use self::shard::Header;
-use self::shard::{Origin, Shared};
 use self::shards::{Location, Shards};
 use crate::catalog::Metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::DataFile;
 use crate::json::excerpt;
+use crate::options::OpenOptions;
+use crate::shard::{Origin, Shared};
 use crate::source::Source;
 use crate::tensor::Tensor;
+use crate::verify::{self, Verification};
 use crate::warm::{FirstUse, Selection, Warming};
 
 /// The tensors of a model, in any format and any number of shards. Threads may share it.
@@ -157,11 +154,21 @@ impl Checkpoint {
     /// [`OpenOptions::warm_on_use`] is set.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
         let tensor = self.unused_tensor(name)?;
-        self.first_use.note(self, &tensor);
+        self.first_use.note(&tensor, || self.files());
         if self.options().verify_on_load {
             tensor.verify_once()?;
         }
         Ok(tensor)
+    }
+
+    /// Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the
+    /// checksums of other formats.
+    ///
+    /// A mismatch is [`ErrorKind::DigestMismatch`], and values that the format forbids are
+    /// [`ErrorKind::Malformed`]. The message names the other damaged tensors too.
+    pub fn verify(&self) -> Result<Verification> {
+        let entries: Vec<_> = self.tensors_in_file_order()?.iter().map(|info| info.described()).collect();
+        verify::with_their_files(&entries, self.format()?, self.thread_count())
     }
 
     /// Starts reading every shard into the page cache, in the background. [`Selection`] warms parts, and evicts.

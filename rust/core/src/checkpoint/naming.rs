@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::shard::format_by_extension;
+use crate::shard::format_by_extension;
 
 /// How the names of a writer's temporary files begin.
 pub(crate) const HIDDEN_PREFIX: &str = ".tensormap-";

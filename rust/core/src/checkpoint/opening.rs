@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::discovery::{self, Files};
 use super::index::Index;
 use super::naming::Numbering;
-use super::shard::{Origin, Shard, Shared, check_present};
 use super::shards::Shards;
 use crate::catalog::Split;
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::shard::{Origin, Shard, Shared, check_present};
 
 /// `path` is a folder, an index or a weights file.
 pub(super) fn open(path: &Path, shared: Arc<Shared>) -> Result<Shards> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Tensor;
 use crate::catalog::{Blob, Encoding, Layout};
-use crate::checkpoint::OpenOptions;
 use crate::error::Error;
 use crate::file::DataFile;
+use crate::options::OpenOptions;
 
 impl Tensor {
     pub(crate) fn options(&self) -> &OpenOptions {

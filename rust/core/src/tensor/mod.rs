@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 pub use self::mapping::FileRange;
 use crate::catalog::{Entry, Metadata};
-use crate::checkpoint::Header;
 use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::read::{self, Elements};
+use crate::shard::Header;
 use crate::source::Source;
 
 /// A tensor, or a view of one. It holds no data, is cheap to clone, and may be shared by threads.

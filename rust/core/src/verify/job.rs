@@ -2,16 +2,13 @@
 
 use std::hash::{Hash, Hasher as StdHasher};
 
-use hashbrown::HashSet;
-use parking_lot::Mutex;
-
 use super::ValueRules;
 use crate::catalog::{Blob, Check, Encoding, Entry, Layout};
-use crate::checkpoint::Header;
 use crate::digest::Hasher;
 use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::read::{self, with_scratch};
+use crate::shard::{Header, Key};
 
 /// Compressed blobs are read in pieces of whole frames, which then need no caching.
 const DECODED_PIECE_BYTES: u64 = 16 << 20;
@@ -29,18 +26,6 @@ enum Work<'a> {
     Values(&'a Blob, DType, u64),
     /// The indices of a sparse tensor, or the checksums of chunks.
     Layout(Same<'a, Entry>),
-}
-
-/// The jobs of one header that have passed, and need not be repeated on a later load.
-#[derive(Default)]
-pub(crate) struct Passed(Mutex<HashSet<Key>>);
-
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    /// Tensors that share a blob share this.
-    Digest(Check),
-    /// Of the subject of any other work, inside the header.
-    Address(usize),
 }
 
 /// Compares by address.

@@ -11,13 +11,12 @@ use std::fmt;
 use hashbrown::HashMap;
 
 use self::job::Job;
-pub(crate) use self::job::Passed;
 pub(crate) use self::values::ValueRules;
 use crate::catalog::Entry;
-use crate::checkpoint::{Checkpoint, Header};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::excerpt;
 use crate::parallel;
+use crate::shard::Header;
 use crate::tensor::Tensor;
 
 /// Damaged tensors that an error names.
@@ -59,26 +58,21 @@ impl fmt::Display for Verification {
     }
 }
 
-impl Checkpoint {
-    /// Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the
-    /// checksums of other formats.
-    ///
-    /// A mismatch is [`ErrorKind::DigestMismatch`], and values that the format forbids are
-    /// [`ErrorKind::Malformed`]. The message names the other damaged tensors too.
-    pub fn verify(&self) -> Result<Verification> {
-        let infos = self.tensors_in_file_order()?;
-        let entries: Vec<_> = infos.iter().map(|info| info.described()).collect();
-        let mut headers: Vec<_> = entries.iter().map(|(header, _)| *header).collect();
-        headers.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        let files = headers.into_iter().flat_map(Job::for_files).collect();
-        run(&entries, files, self.thread_count(), false)?;
-        Ok(tally(self.format()?, &entries))
-    }
+/// Verifies `entries`, which are in file order, and the digests of whole files that their headers record.
+pub(crate) fn with_their_files(
+    entries: &[(&Header, &Entry)],
+    format: &'static str,
+    threads: usize,
+) -> Result<Verification> {
+    let mut headers: Vec<_> = entries.iter().map(|(header, _)| *header).collect();
+    headers.dedup_by(|a, b| std::ptr::eq(*a, *b));
+    run(entries, headers.into_iter().flat_map(Job::for_files).collect(), threads, false)?;
+    Ok(tally(format, entries))
 }
 
 impl Tensor {
     /// Reads the tensor's stored bytes and compares them with their digests, failing as
-    /// [`Checkpoint::verify`] does. For a view, that is the whole tensor.
+    /// [`Checkpoint::verify`](crate::Checkpoint::verify) does. For a view, that is the whole tensor.
     pub fn verify(&self) -> Result<Verification> {
         self.check_open()?;
         let entries = [(self.header(), self.entry())];

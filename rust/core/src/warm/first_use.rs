@@ -5,10 +5,10 @@ use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
 
-use super::{Selection, WarmOnUse};
-use crate::checkpoint::Checkpoint;
+use super::Selection;
 use crate::error::{Error, ErrorKind};
 use crate::file::DataFile;
+use crate::options::WarmOnUse;
 use crate::sys::Identity;
 use crate::tensor::Tensor;
 
@@ -21,10 +21,10 @@ pub(crate) struct FirstUse {
 
 impl FirstUse {
     /// Returns when the files of `tensor` have been warmed once, by this thread or another.
-    pub(crate) fn note(&self, checkpoint: &Checkpoint, tensor: &Tensor) {
-        let settings = checkpoint.options().warm;
+    pub(crate) fn note(&self, tensor: &Tensor, all_files: impl FnOnce() -> Vec<Arc<DataFile>>) {
+        let settings = tensor.options().warm;
         let Some(mode @ (WarmOnUse::Shard | WarmOnUse::Siblings)) = settings.on_use else { return };
-        let warm = |files: Vec<Arc<DataFile>>| Selection { files, tensors: Vec::new(), settings }.warm();
+        let warm = |files| Selection::of_files(files, settings).warm();
         tensor.for_each_extent(u64::MAX, 0, &mut |file, _| {
             let once =
                 Arc::clone(self.shards.lock().entry(file.identity()).or_insert_with(|| Once::new().into()));
@@ -35,7 +35,7 @@ impl FirstUse {
             });
         });
         if mode == WarmOnUse::Siblings && !std::mem::replace(&mut *self.siblings.lock(), true) {
-            let _ = warm(checkpoint.files()).inspect_err(not_started);
+            let _ = warm(all_files()).inspect_err(not_started);
         }
     }
 }

@@ -15,10 +15,11 @@ use parking_lot::Mutex;
 use super::budget::Budget;
 use super::extents::{Extents, by_block, bytes_in};
 use super::loader::{BLOCK_BYTES, Loader};
-use super::{Settings, WarmMethod, WarmProgress, Warming};
+use super::{WarmProgress, Warming};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::DataFile;
 use crate::limits;
+use crate::options::{Settings, WarmMethod};
 use crate::sys::{Room, Storage};
 
 /// The default numbers of threads. They wait for storage, so the cores do not matter.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::WarmMethod;
 use super::extents::{bytes_in, cut, join};
 use super::residency::{Window, load};
 use crate::error::Result;
 use crate::file::DataFile;
+use crate::options::WarmMethod;
 use crate::source::Source;
 use crate::sys::{self, Claim, HUGE_PAGE_BYTES, Hint, Mapping, Storage};
 

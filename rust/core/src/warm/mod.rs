@@ -9,7 +9,6 @@ mod first_use;
 mod job;
 mod loader;
 mod residency;
-mod settings;
 mod warming;
 
 use std::fmt;
@@ -17,12 +16,10 @@ use std::sync::Arc;
 
 use self::extents::{Collector, Extents};
 pub(crate) use self::first_use::FirstUse;
-pub(crate) use self::settings::Settings;
-pub use self::settings::{WarmMethod, WarmOnUse};
 pub use self::warming::{WarmProgress, Warming};
-use crate::checkpoint::Checkpoint;
 use crate::error::Result;
 use crate::file::DataFile;
+use crate::options::Settings;
 use crate::sys::{self, Access};
 use crate::tensor::Tensor;
 
@@ -49,15 +46,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Every shard that is present, headers included. This reads nothing.
-    pub fn all(checkpoint: &Checkpoint) -> Self {
-        Self { files: checkpoint.files(), tensors: Vec::new(), settings: checkpoint.options().warm }
-    }
-
-    /// The named tensors. This reads the headers of their shards, and fails as [`Checkpoint::info`] does.
-    pub fn named(checkpoint: &Checkpoint, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let tensors = names.into_iter().map(|name| checkpoint.unused_tensor(name.as_ref()));
-        Ok(Self::of(tensors.collect::<Result<Vec<_>>>()?))
+    pub(crate) fn of_files(files: Vec<Arc<DataFile>>, settings: Settings) -> Self {
+        Self { files, tensors: Vec::new(), settings }
     }
 
     /// Tensors or views, of any checkpoints. The options of the first apply.

@@ -1,19 +1,25 @@
 //! One file of a checkpoint, and its header, which is read when it is first needed.
 
+#![forbid(unsafe_code)]
+
+pub(crate) mod diagnosis;
+mod passed;
+pub(crate) mod paths;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{OpenOptions, diagnosis, paths};
+pub(crate) use self::passed::{Key, Passed};
 use crate::catalog::{Catalog, Entry};
 use crate::error::{Error, Result};
 use crate::file::{DataFile, Pool};
 use crate::formats::{FORMATS, Format};
 use crate::limits;
+use crate::options::OpenOptions;
 use crate::read::{Cache, Context};
 use crate::source::Source;
-use crate::verify::Passed;
 
 /// What all the shards and tensors of one checkpoint share.
 pub(crate) struct Shared {
@@ -23,7 +29,7 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(options: &OpenOptions) -> Arc<Self> {
+    pub(crate) fn new(options: &OpenOptions) -> Arc<Self> {
         Arc::new(Self { options: options.clone(), pool: Arc::default(), cache: Arc::default() })
     }
 }
@@ -39,7 +45,7 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn open(path: PathBuf, shared: &Shared) -> Result<Self> {
+    pub(crate) fn open(path: PathBuf, shared: &Shared) -> Result<Self> {
         let file = DataFile::open(&path, &shared.pool)?;
         Ok(Self { path, source: file.clone().map(|file| file as _), file })
     }
@@ -59,17 +65,17 @@ impl Origin {
     }
 
     /// Enough of the start to tell what the file is.
-    pub(super) fn head(&self) -> Result<Vec<u8>> {
+    pub(crate) fn head(&self) -> Result<Vec<u8>> {
         let source = self.source()?;
         source.read_vec("its start", 0, source.size().min(diagnosis::HEAD_BYTES))
     }
 
-    pub(super) fn recognise(&self, head: &[u8]) -> Option<&'static Format> {
+    pub(crate) fn recognise(&self, head: &[u8]) -> Option<&'static Format> {
         let source = self.source.as_ref()?;
         FORMATS.iter().copied().find(|format| (format.recognises)(head, source))
     }
 
-    pub(super) fn describe(&self) -> Result<(&'static Format, Catalog)> {
+    pub(crate) fn describe(&self) -> Result<(&'static Format, Catalog)> {
         let (source, head) = (self.source()?, self.head()?);
         if let Some(format) = self.recognise(&head) {
             return Ok((format, (format.describe)(source)?));
@@ -97,7 +103,7 @@ impl Origin {
     }
 }
 
-pub(super) fn format_by_extension(path: &Path) -> Option<&'static Format> {
+pub(crate) fn format_by_extension(path: &Path) -> Option<&'static Format> {
     let extension = path.extension()?.to_str()?.to_ascii_lowercase();
     FORMATS.iter().copied().find(|format| format.extensions.contains(&extension.as_str()))
 }
@@ -120,7 +126,7 @@ impl Header {
         Self::of(format, catalog, origin, shared)
     }
 
-    pub(super) fn of(
+    pub(crate) fn of(
         format: &'static Format,
         mut catalog: Catalog,
         origin: &Origin,
@@ -173,7 +179,7 @@ impl Header {
         Ok(origins)
     }
 
-    pub(super) fn position_of(&self, name: &str) -> Option<usize> {
+    pub(crate) fn position_of(&self, name: &str) -> Option<usize> {
         self.catalog.entries.binary_search_by(|entry| entry.name.as_str().cmp(name)).ok()
     }
 
@@ -189,7 +195,7 @@ impl Header {
 }
 
 /// Fails, naming every missing file, unless the options allow them.
-pub(super) fn check_present<'a>(
+pub(crate) fn check_present<'a>(
     owner: &Path,
     origins: impl Iterator<Item = &'a Origin>,
     shared: &Shared,
@@ -203,7 +209,7 @@ pub(super) fn check_present<'a>(
     }
 }
 
-pub(super) struct Shard {
+pub(crate) struct Shard {
     pub origin: Origin,
     header: OnceLock<Arc<Header>>,
     /// Held while reading the header, so that racing threads read it once. A failure is not remembered.
@@ -211,19 +217,19 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    pub(super) fn new(origin: Origin) -> Self {
+    pub(crate) fn new(origin: Origin) -> Self {
         Self { origin, header: OnceLock::new(), reading: Mutex::new(()) }
     }
 
-    pub(super) fn is_present(&self) -> bool {
+    pub(crate) fn is_present(&self) -> bool {
         self.origin.source.is_some()
     }
 
-    pub(super) fn header_if_read(&self) -> Option<&Arc<Header>> {
+    pub(crate) fn header_if_read(&self) -> Option<&Arc<Header>> {
         self.header.get()
     }
 
-    pub(super) fn header(&self, shared: &Arc<Shared>) -> Result<&Arc<Header>> {
+    pub(crate) fn header(&self, shared: &Arc<Shared>) -> Result<&Arc<Header>> {
         if let Some(header) = self.header.get() {
             return Ok(header);
         }

@@ -1,8 +1,13 @@
 //! The choices that can be made when a checkpoint is opened.
 
+#![forbid(unsafe_code)]
+
+mod warming;
+
+pub(crate) use self::warming::Settings;
+pub use self::warming::{WarmMethod, WarmOnUse};
 use crate::error::Result;
 use crate::parallel;
-use crate::warm::{self, WarmMethod, WarmOnUse};
 
 /// How to open a checkpoint. The defaults suit a complete one.
 #[derive(Clone, Debug, Default)]
@@ -10,7 +15,7 @@ pub struct OpenOptions {
     pub(crate) allow_missing_shards: bool,
     pub(crate) verify_on_load: bool,
     threads: usize,
-    pub(crate) warm: warm::Settings,
+    pub(crate) warm: Settings,
 }
 
 impl OpenOptions {
@@ -65,7 +70,7 @@ impl OpenOptions {
     }
 
     /// Takes what is not set from the environment.
-    pub(super) fn or_environment(&self) -> Result<Self> {
+    pub(crate) fn or_environment(&self) -> Result<Self> {
         Ok(Self { warm: self.warm.or_environment()?, ..self.clone() })
     }
 

@@ -9,7 +9,7 @@ use crate::json::excerpt;
 /// `text` as a path below a folder, with `/` between its names and no `.` among them.
 ///
 /// The check is on the text, so symbolic links are followed. It refuses the same on every system.
-pub(super) fn relative(text: &str) -> Result<String> {
+pub(crate) fn relative(text: &str) -> Result<String> {
     let refuse = |why| Err(Error::malformed(format!("the path '{}' is refused: {why}", excerpt(text))));
     let has_drive =
         matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
@@ -29,7 +29,7 @@ pub(super) fn relative(text: &str) -> Result<String> {
 }
 
 /// Where the file lies that `owner` calls `name`: beside `owner` as given, and not beside a link's target.
-pub(super) fn resolve(owner: &Path, name: &FileName) -> Result<PathBuf> {
+pub(crate) fn resolve(owner: &Path, name: &FileName) -> Result<PathBuf> {
     match name {
         FileName::Relative(text) => Ok(owner.with_file_name(relative(text)?)),
         FileName::Labelled(label) => {
@@ -46,12 +46,12 @@ pub(super) fn resolve(owner: &Path, name: &FileName) -> Result<PathBuf> {
 }
 
 /// `path` as a message spells it for a reader who knows `folder`.
-pub(super) fn from_folder(folder: &Path, path: &Path) -> String {
+pub(crate) fn from_folder(folder: &Path, path: &Path) -> String {
     path.strip_prefix(folder).unwrap_or(path).display().to_string()
 }
 
 /// The error that names every absent file of the checkpoint at `owner`.
-pub(super) fn missing(owner: &Path, paths: Vec<PathBuf>) -> Error {
+pub(crate) fn missing(owner: &Path, paths: Vec<PathBuf>) -> Error {
     let folder = owner.parent().unwrap_or(owner);
     let describe = |path: &PathBuf| {
         let note = if path.is_symlink() { " (a link to nothing)" } else { "" };

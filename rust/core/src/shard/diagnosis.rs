@@ -3,7 +3,7 @@
 use crate::error::Error;
 
 /// How much of a file's start decides what it is.
-pub(super) const HEAD_BYTES: u64 = 4096;
+pub(crate) const HEAD_BYTES: u64 = 4096;
 
 /// Marks of files that hold weights only after another step: where, the bytes, and what to call it.
 const CONTAINERS: [(usize, &[u8], &str); 7] = [
@@ -17,7 +17,7 @@ const CONTAINERS: [(usize, &[u8], &str); 7] = [
 ];
 
 /// The error for a file that starts with `head`, if it is something well known.
-pub(super) fn explain(head: &[u8]) -> Option<Error> {
+pub(crate) fn explain(head: &[u8]) -> Option<Error> {
     let is_at = |offset: usize, mark| head.get(offset..).is_some_and(|rest| rest.starts_with(mark));
     let message = if head.is_empty() {
         "the file is empty; download or copy it again".to_owned()
@@ -78,7 +78,7 @@ fn explain_text(head: &[u8]) -> Option<String> {
 }
 
 /// The first characters of a file, quoted and on one line.
-pub(super) fn quote(head: &[u8]) -> String {
+pub(crate) fn quote(head: &[u8]) -> String {
     let text = String::from_utf8_lossy(head);
     format!(
         "{:?}",

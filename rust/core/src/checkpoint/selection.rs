@@ -1,0 +1,18 @@
+//! The parts of a checkpoint to warm or evict.
+
+use super::Checkpoint;
+use crate::error::Result;
+use crate::warm::Selection;
+
+impl Selection {
+    /// Every shard that is present, headers included. This reads nothing.
+    pub fn all(checkpoint: &Checkpoint) -> Self {
+        Self::of_files(checkpoint.files(), checkpoint.options().warm)
+    }
+
+    /// The named tensors. This reads the headers of their shards, and fails as [`Checkpoint::info`] does.
+    pub fn named(checkpoint: &Checkpoint, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let tensors = names.into_iter().map(|name| checkpoint.unused_tensor(name.as_ref()));
+        Ok(Self::of(tensors.collect::<Result<Vec<_>>>()?))
+    }
+}
