@@ -57,6 +57,7 @@ class NarrowDTypeTest {
 
     @Test
     fun `a narrow dtype without values is refused by name`() = Checkpoint.open(safetensors(DType.F6_E2M3)).use { checkpoint ->
-        assertMentions(assertFailsWith<UnsupportedOperationException> { checkpoint.loadTensorStorage("t").toFloatArray() }, "'t'", "F6_E2M3")
+        val tensor = checkpoint.loadTensorStorage("t")
+        assertMentions(assertFailsWith<UnsupportedOperationException> { tensor.toFloatArray() }, "'t'", "F6_E2M3")
     }
 }
