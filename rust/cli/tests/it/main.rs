@@ -5,6 +5,9 @@ mod diff;
 mod ls;
 #[cfg(target_os = "linux")]
 mod mount;
+#[cfg(target_os = "linux")]
+#[path = "../../../core/tests/it/reclaim.rs"]
+mod reclaim;
 mod show;
 mod support;
 mod usage;

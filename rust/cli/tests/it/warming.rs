@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use tensormap::{Checkpoint, ErrorKind};
 
 use crate::mount::{Mount, signal, skip};
+use crate::reclaim::despite_reclaim;
 use crate::support::{Folder, command, run};
 
 const MIB: u64 = 1 << 20;
@@ -62,17 +63,22 @@ fn assert_about(found: u64, expected: u64) {
 
 #[test]
 fn a_filter_chooses_what_is_warmed_and_evicted() {
-    let Model { path, size, folder: _folder } = &model();
-    assert_eq!(run(&["evict", path]).lines(), ["48.0 MiB freed, 0 B still resident"]);
-    assert_eq!(bytes_read(start(path, &["-f", "b", "--method", "read"])), 24 * MIB);
-    assert_about(bytes_read(start(path, &[])), 24 * MIB);
-    assert!(run(&["warm", path]).out.contains("48.0 MiB already resident"));
-    let evicted = run(&["evict", path, "-f", "a", "--json"]).json();
-    assert_eq!(evicted["resident_bytes_before"], 24 * MIB);
-    assert_about(evicted["resident_bytes_after"].as_u64().unwrap(), 0);
-    assert_about(run(&["evict", path, "--json"]).json()["resident_bytes_before"].as_u64().unwrap(), size / 2);
-    run(&["warm", path, "-f", "c"]).assert_fails(1, "--filter");
-    run(&["warm", path, "--method", "fast"]).assert_fails(2, "fast");
+    despite_reclaim(|| {
+        let Model { path, size, folder: _folder } = &model();
+        assert_eq!(run(&["evict", path]).lines(), ["48.0 MiB freed, 0 B still resident"]);
+        assert_eq!(bytes_read(start(path, &["-f", "b", "--method", "read"])), 24 * MIB);
+        assert_about(bytes_read(start(path, &[])), 24 * MIB);
+        assert!(run(&["warm", path]).out.contains("48.0 MiB already resident"));
+        let evicted = run(&["evict", path, "-f", "a", "--json"]).json();
+        assert_eq!(evicted["resident_bytes_before"], 24 * MIB);
+        assert_about(evicted["resident_bytes_after"].as_u64().unwrap(), 0);
+        assert_about(
+            run(&["evict", path, "--json"]).json()["resident_bytes_before"].as_u64().unwrap(),
+            size / 2,
+        );
+        run(&["warm", path, "-f", "c"]).assert_fails(1, "--filter");
+        run(&["warm", path, "--method", "fast"]).assert_fails(2, "fast");
+    });
 }
 
 #[test]
@@ -94,45 +100,52 @@ fn the_environment_sets_what_flags_do_not() {
 
 #[test]
 fn four_processes_read_a_file_once_whatever_they_call_it() {
-    let model = model();
-    let names = [0, 1, 2, 3].map(|number| format!("{}.{number}", model.path));
-    names.iter().for_each(|name| fs::hard_link(&model.path, name).unwrap());
-    run(&["evict", &model.path]);
-    assert_about(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size);
+    despite_reclaim(|| {
+        let model = model();
+        let names = [0, 1, 2, 3].map(|number| format!("{}.{number}", model.path));
+        names.iter().for_each(|name| fs::hard_link(&model.path, name).unwrap());
+        run(&["evict", &model.path]);
+        assert_about(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size);
+    });
 }
 
 #[test]
 fn four_processes_share_the_reading_of_a_slow_mount() {
-    for method in ["auto", "read"] {
-        let model = model();
-        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=50") else { return };
-        let path = mount.path("model.safetensors");
-        let shares = [(); 4].map(|()| start(&path, &["--threads", "2", "--method", method])).map(bytes_read);
-        assert_about(shares.iter().sum(), model.size);
-        let (reads, bytes) = mount.served();
-        assert_about(bytes, model.size);
-        assert!(reads < 500, "{reads}");
-        assert_eq!((bytes_read(start(&path, &[])), mount.served()), (0, (reads, bytes)));
-    }
+    despite_reclaim(|| {
+        for method in ["auto", "read"] {
+            let model = model();
+            let Some(mount) = Mount::of(model.folder.path(), "delay_ms=50") else { return };
+            let path = mount.path("model.safetensors");
+            let shares =
+                [(); 4].map(|()| start(&path, &["--threads", "2", "--method", method])).map(bytes_read);
+            assert_about(shares.iter().sum(), model.size);
+            let (reads, bytes) = mount.served();
+            assert_about(bytes, model.size);
+            assert!(reads < 500, "{reads}");
+            assert_eq!((bytes_read(start(&path, &[])), mount.served()), (0, (reads, bytes)));
+        }
+    });
 }
 
 #[test]
 fn a_holder_that_is_killed_or_stalls_does_not_hang_the_others() {
-    for fate in [libc::SIGKILL, libc::SIGSTOP] {
-        let model = model();
-        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=200") else { return };
-        let path = mount.path("model.safetensors");
-        let mut holder = start(&path, &["--threads", "2"]);
-        while mount.served().1 < 2 * MIB && holder.try_wait().unwrap().is_none() {
-            sleep(Duration::from_millis(5));
+    despite_reclaim(|| {
+        for fate in [libc::SIGKILL, libc::SIGSTOP] {
+            let model = model();
+            let Some(mount) = Mount::of(model.folder.path(), "delay_ms=200") else { return };
+            let path = mount.path("model.safetensors");
+            let mut holder = start(&path, &["--threads", "2"]);
+            while mount.served().1 < 2 * MIB && holder.try_wait().unwrap().is_none() {
+                sleep(Duration::from_millis(5));
+            }
+            let other = start(&path, &[]);
+            signal(&holder, fate);
+            assert!(bytes_read(other) > 0);
+            holder.kill().unwrap();
+            holder.wait().unwrap();
+            assert_about(mount.served().1, model.size);
         }
-        let other = start(&path, &[]);
-        signal(&holder, fate);
-        assert!(bytes_read(other) > 0);
-        holder.kill().unwrap();
-        holder.wait().unwrap();
-        assert_about(mount.served().1, model.size);
-    }
+    });
 }
 
 #[test]
@@ -148,66 +161,72 @@ fn a_failing_read_is_reported_by_either_method() {
 /// One mount drops the cache when the file is opened, and the other refuses shared mappings and caches no read.
 #[test]
 fn warming_lasts_on_mounts_that_forget_easily() {
-    for options in ["forgetful", "direct"] {
-        let model = model();
-        let Some(mount) = Mount::of(model.folder.path(), &format!("delay_ms=0,{options}")) else { return };
-        let checkpoint = Checkpoint::open(mount.path("model.safetensors")).unwrap();
-        checkpoint.warm().unwrap().wait().unwrap();
-        let served = mount.served();
-        assert_about(served.1, model.size);
-        let tensor = checkpoint.tensor("b").unwrap();
-        let mapped = tensor.map().unwrap();
-        // SAFETY: nothing changes the file.
-        assert!(unsafe { mapped.as_slice() } == vec![2; 24 * MIB as usize]);
-        assert_eq!(mount.served(), served, "{options}");
-        let mut byte = [0];
-        tensor.read_bytes(5, &mut byte).unwrap();
-        assert_eq!(byte, [2]);
-        checkpoint.close();
-        assert_eq!(checkpoint.warm().unwrap_err().kind(), ErrorKind::Closed);
-    }
+    despite_reclaim(|| {
+        for options in ["forgetful", "direct"] {
+            let model = model();
+            let Some(mount) = Mount::of(model.folder.path(), &format!("delay_ms=0,{options}")) else {
+                return;
+            };
+            let checkpoint = Checkpoint::open(mount.path("model.safetensors")).unwrap();
+            checkpoint.warm().unwrap().wait().unwrap();
+            let served = mount.served();
+            assert_about(served.1, model.size);
+            let tensor = checkpoint.tensor("b").unwrap();
+            let mapped = tensor.map().unwrap();
+            // SAFETY: nothing changes the file.
+            assert!(unsafe { mapped.as_slice() } == vec![2; 24 * MIB as usize]);
+            assert_eq!(mount.served(), served, "{options}");
+            let mut byte = [0];
+            tensor.read_bytes(5, &mut byte).unwrap();
+            assert_eq!(byte, [2]);
+            checkpoint.close();
+            assert_eq!(checkpoint.warm().unwrap_err().kind(), ErrorKind::Closed);
+        }
+    });
 }
 
 /// The kernel tells such a user that every page is cached.
 #[test]
 fn a_user_who_cannot_write_the_file_still_warms_it_and_counts_rightly() {
-    let model = model();
-    if fs::metadata(&model.path).unwrap().uid() != 0 {
-        return skip("it needs root, to become another user");
-    }
-    let Some(mount) = Mount::of(model.folder.path(), "delay_ms=0,allow_other") else { return };
-    let public = Folder::new();
-    let program = public.path().join("tensormap");
-    // A copy made by this process could still be open in a child that another test is starting.
-    assert!(
-        Command::new("cp").arg(env!("CARGO_BIN_EXE_tensormap")).arg(&program).status().unwrap().success()
-    );
-    for folder in [public.path(), model.folder.path()] {
-        fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    let path = mount.path("model.safetensors");
-    let as_nobody = |arguments: &[&str]| {
-        let mut command = Command::new(&program);
-        command
-            .args(arguments)
-            .args([&path, "--json"])
-            .uid(65534)
-            .gid(65534)
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap()
-    };
-    let resident = |answer: Value| {
-        ["before", "after"].map(|when| answer[format!("resident_bytes_{when}")].as_u64().unwrap())
-    };
-    for method in ["auto", "read"] {
-        let served = mount.served().1;
-        assert_about(bytes_read(as_nobody(&["warm", "--method", method])), model.size);
-        assert_about(mount.served().1 - served, model.size);
-        assert_eq!(bytes_read(as_nobody(&["warm", "--method", method])), 0);
-        assert_eq!(resident(answer(as_nobody(&["evict", "-f", "a"])))[0], 24 * MIB);
-        let [before, after] = resident(answer(as_nobody(&["evict"])));
-        assert_about(before, 24 * MIB);
-        assert_eq!(after, 0);
-    }
+    despite_reclaim(|| {
+        let model = model();
+        if fs::metadata(&model.path).unwrap().uid() != 0 {
+            return skip("it needs root, to become another user");
+        }
+        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=0,allow_other") else { return };
+        let public = Folder::new();
+        let program = public.path().join("tensormap");
+        // A copy made by this process could still be open in a child that another test is starting.
+        assert!(
+            Command::new("cp").arg(env!("CARGO_BIN_EXE_tensormap")).arg(&program).status().unwrap().success()
+        );
+        for folder in [public.path(), model.folder.path()] {
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        let path = mount.path("model.safetensors");
+        let as_nobody = |arguments: &[&str]| {
+            let mut command = Command::new(&program);
+            command
+                .args(arguments)
+                .args([&path, "--json"])
+                .uid(65534)
+                .gid(65534)
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap()
+        };
+        let resident = |answer: Value| {
+            ["before", "after"].map(|when| answer[format!("resident_bytes_{when}")].as_u64().unwrap())
+        };
+        for method in ["auto", "read"] {
+            let served = mount.served().1;
+            assert_about(bytes_read(as_nobody(&["warm", "--method", method])), model.size);
+            assert_about(mount.served().1 - served, model.size);
+            assert_eq!(bytes_read(as_nobody(&["warm", "--method", method])), 0);
+            assert_eq!(resident(answer(as_nobody(&["evict", "-f", "a"])))[0], 24 * MIB);
+            let [before, after] = resident(answer(as_nobody(&["evict"])));
+            assert_about(before, 24 * MIB);
+            assert_eq!(after, 0);
+        }
+    });
 }

@@ -6,6 +6,8 @@ mod converting;
 mod gguf;
 mod opening;
 mod pytorch_numpy;
+#[cfg(target_os = "linux")]
+mod reclaim;
 mod support;
 mod tenso;
 #[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tensormap::{Access, Checkpoint, ErrorKind, OpenOptions, Selection, WarmMethod, WarmOnUse};
 
+use crate::reclaim::despite_reclaim;
 use crate::support::{bytes_of, fixtures, folders_in, read_json, safetensors_with_header};
 
 const MIB: usize = 1 << 20;
@@ -62,94 +63,112 @@ const UNALIGNED: &[(&str, &[usize])] =
 
 #[test]
 fn each_method_reads_the_pages_of_a_tensor_and_no_others() {
-    let folder = folder();
-    let path = folder.path().join("model.safetensors");
-    let size = write(&path, UNALIGNED).len() as u64;
-    for method in [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map] {
-        let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().warm_method(method)).unwrap();
-        let (all, range) = (Selection::all(&checkpoint), range_of(&checkpoint, "b"));
-        all.evict().unwrap();
-        assert_eq!((cached(&path).len(), all.resident_bytes().unwrap()), (0, 0));
+    despite_reclaim(|| {
+        let folder = folder();
+        let path = folder.path().join("model.safetensors");
+        let size = write(&path, UNALIGNED).len() as u64;
+        for method in [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map] {
+            let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().warm_method(method)).unwrap();
+            let (all, range) = (Selection::all(&checkpoint), range_of(&checkpoint, "b"));
+            all.evict().unwrap();
+            assert_eq!((cached(&path).len(), all.resident_bytes().unwrap()), (0, 0));
 
-        let chosen = Selection::named(&checkpoint, ["b", "b"]).unwrap();
-        let progress = chosen.warm().unwrap().wait().unwrap();
-        assert_eq!((progress.total_bytes(), progress.bytes_read()), (range.len() as u64, range.len() as u64));
-        assert_eq!(cached(&path), Vec::from_iter(touched_by(&range)), "{method:?}");
-        assert_eq!(chosen.resident_bytes().unwrap(), range.len() as u64);
+            let chosen = Selection::named(&checkpoint, ["b", "b"]).unwrap();
+            let progress = chosen.warm().unwrap().wait().unwrap();
+            assert_eq!(
+                (progress.total_bytes(), progress.bytes_read()),
+                (range.len() as u64, range.len() as u64)
+            );
+            assert_eq!(cached(&path), Vec::from_iter(touched_by(&range)), "{method:?}");
+            assert_eq!(chosen.resident_bytes().unwrap(), range.len() as u64);
 
-        let resident = (touched_by(&range).len() * page()) as u64;
-        let progress = checkpoint.warm().unwrap().wait_timeout(Duration::MAX).unwrap();
-        assert_eq!((progress.bytes_read(), progress.bytes_already_resident()), (size - resident, resident));
-        assert_eq!(all.resident_bytes().unwrap(), size);
-    }
+            let resident = (touched_by(&range).len() * page()) as u64;
+            let progress = checkpoint.warm().unwrap().wait_timeout(Duration::MAX).unwrap();
+            assert_eq!(
+                (progress.bytes_read(), progress.bytes_already_resident()),
+                (size - resident, resident)
+            );
+            assert_eq!(all.resident_bytes().unwrap(), size);
+        }
+    });
 }
 
 #[test]
 fn a_strided_view_warms_and_evicts_only_its_own_columns() {
-    let folder = folder();
-    let (path, row) = (folder.path().join("model.safetensors"), 16 * page());
-    write(&path, &[("t", &[64, row])]);
-    let checkpoint = Checkpoint::open(&path).unwrap();
-    let start = range_of(&checkpoint, "t").start + row / 4;
-    let runs = || (0..64).map(|number| start + number * row..start + number * row + row / 4);
-    let view = Selection::of([checkpoint.tensor("t").unwrap().partition(1, 1, 4).unwrap()]);
-    Selection::all(&checkpoint).evict().unwrap();
-    assert_eq!(view.warm().unwrap().wait().unwrap().bytes_read(), 16 * row as u64);
-    assert_eq!(cached(&path), Vec::from_iter(runs().flat_map(|run| touched_by(&run))));
-    view.evict().unwrap();
-    assert_eq!(cached(&path), Vec::from_iter(runs().flat_map(|run| [run.start / page(), run.end / page()])));
+    despite_reclaim(|| {
+        let folder = folder();
+        let (path, row) = (folder.path().join("model.safetensors"), 16 * page());
+        write(&path, &[("t", &[64, row])]);
+        let checkpoint = Checkpoint::open(&path).unwrap();
+        let start = range_of(&checkpoint, "t").start + row / 4;
+        let runs = || (0..64).map(|number| start + number * row..start + number * row + row / 4);
+        let view = Selection::of([checkpoint.tensor("t").unwrap().partition(1, 1, 4).unwrap()]);
+        Selection::all(&checkpoint).evict().unwrap();
+        assert_eq!(view.warm().unwrap().wait().unwrap().bytes_read(), 16 * row as u64);
+        assert_eq!(cached(&path), Vec::from_iter(runs().flat_map(|run| touched_by(&run))));
+        view.evict().unwrap();
+        assert_eq!(
+            cached(&path),
+            Vec::from_iter(runs().flat_map(|run| [run.start / page(), run.end / page()]))
+        );
 
-    checkpoint.warm().unwrap().wait().unwrap();
-    Selection::of([checkpoint.tensor("t").unwrap().narrow(1, 1, 100).unwrap()]).evict().unwrap();
-    assert_eq!(cached(&path).len(), 64 * 16 + 1);
+        checkpoint.warm().unwrap().wait().unwrap();
+        Selection::of([checkpoint.tensor("t").unwrap().narrow(1, 1, 100).unwrap()]).evict().unwrap();
+        assert_eq!(cached(&path).len(), 64 * 16 + 1);
+    });
 }
 
 #[test]
 fn evicting_frees_exactly_the_pages_inside_a_tensor_and_it_reads_back() {
-    for name in ["b", "c"] {
-        let folder = folder();
-        let path = folder.path().join("model.safetensors");
-        let bytes = write(&path, UNALIGNED);
-        let checkpoint = Checkpoint::open(&path).unwrap();
-        let (tensor, range) = (checkpoint.tensor(name).unwrap(), range_of(&checkpoint, name));
-        let mapped = tensor.map().unwrap();
-        // SAFETY: nothing changes the file.
-        let mapped = unsafe { mapped.as_slice() };
-        let inside = range.start.div_ceil(page())..range.end / page();
-        // First the pages are as the writer left them, and then they are huge ones.
-        for _ in 0..2 {
-            assert!(mapped == &bytes[range.clone()]);
-            Selection::of([tensor.clone()]).evict().unwrap();
-            let kept = (0..bytes.len().div_ceil(page())).filter(|number| !inside.contains(number));
-            assert_eq!(cached(&path), Vec::from_iter(kept));
-            assert!(bytes_of(&tensor) == bytes[range.clone()]);
-            Selection::all(&checkpoint).evict().unwrap();
-            checkpoint.warm().unwrap().wait().unwrap();
+    despite_reclaim(|| {
+        for name in ["b", "c"] {
+            let folder = folder();
+            let path = folder.path().join("model.safetensors");
+            let bytes = write(&path, UNALIGNED);
+            let checkpoint = Checkpoint::open(&path).unwrap();
+            let (tensor, range) = (checkpoint.tensor(name).unwrap(), range_of(&checkpoint, name));
+            let mapped = tensor.map().unwrap();
+            // SAFETY: nothing changes the file.
+            let mapped = unsafe { mapped.as_slice() };
+            let inside = range.start.div_ceil(page())..range.end / page();
+            // First the pages are as the writer left them, and then they are huge ones.
+            for _ in 0..2 {
+                assert!(mapped == &bytes[range.clone()]);
+                Selection::of([tensor.clone()]).evict().unwrap();
+                let kept = (0..bytes.len().div_ceil(page())).filter(|number| !inside.contains(number));
+                assert_eq!(cached(&path), Vec::from_iter(kept));
+                assert!(bytes_of(&tensor) == bytes[range.clone()]);
+                Selection::all(&checkpoint).evict().unwrap();
+                checkpoint.warm().unwrap().wait().unwrap();
+            }
         }
-    }
+    });
 }
 
 #[test]
 fn first_use_warms_a_shard_or_its_siblings_too() {
-    let folder = folder();
-    let shards: [PathBuf; 2] =
-        [1, 2].map(|number| folder.path().join(format!("m-0000{number}-of-00002.safetensors")));
-    let pages = write(&shards[0], &[("a", &[3 * MIB])]).len().div_ceil(page());
-    write(&shards[1], &[("b", &[3 * MIB])]);
-    for (mode, expected) in
-        [(WarmOnUse::Off, [0, 0]), (WarmOnUse::Shard, [0, pages]), (WarmOnUse::Siblings, [pages; 2])]
-    {
-        let checkpoint = Checkpoint::open_with(folder.path(), &OpenOptions::new().warm_on_use(mode)).unwrap();
-        Selection::all(&checkpoint).evict().unwrap();
-        assert_eq!(Selection::named(&checkpoint, ["a"]).unwrap().resident_bytes().unwrap(), 0);
-        checkpoint.tensor("b").unwrap();
-        assert_eq!(cached(&shards[1]).len(), expected[1], "{mode:?}");
-        let arrives = |_| {
-            std::thread::sleep(Duration::from_millis(10));
-            cached(&shards[0]).len() == expected[0]
-        };
-        assert!((0..3000).any(arrives), "{mode:?}");
-    }
+    despite_reclaim(|| {
+        let folder = folder();
+        let shards: [PathBuf; 2] =
+            [1, 2].map(|number| folder.path().join(format!("m-0000{number}-of-00002.safetensors")));
+        let pages = write(&shards[0], &[("a", &[3 * MIB])]).len().div_ceil(page());
+        write(&shards[1], &[("b", &[3 * MIB])]);
+        for (mode, expected) in
+            [(WarmOnUse::Off, [0, 0]), (WarmOnUse::Shard, [0, pages]), (WarmOnUse::Siblings, [pages; 2])]
+        {
+            let checkpoint =
+                Checkpoint::open_with(folder.path(), &OpenOptions::new().warm_on_use(mode)).unwrap();
+            Selection::all(&checkpoint).evict().unwrap();
+            assert_eq!(Selection::named(&checkpoint, ["a"]).unwrap().resident_bytes().unwrap(), 0);
+            checkpoint.tensor("b").unwrap();
+            assert_eq!(cached(&shards[1]).len(), expected[1], "{mode:?}");
+            let arrives = |_| {
+                std::thread::sleep(Duration::from_millis(10));
+                cached(&shards[0]).len() == expected[0]
+            };
+            assert!((0..3000).any(arrives), "{mode:?}");
+        }
+    });
 }
 
 #[test]

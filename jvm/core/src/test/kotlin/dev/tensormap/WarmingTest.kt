@@ -43,10 +43,18 @@ class WarmingTest {
     @TempDir(factory = OnDisk::class)
     lateinit var folder: Path
 
-    /** Tensors of 4 MiB, none of which is cached. */
-    private fun cold(vararg names: String): Checkpoint {
-        writeSafetensors(folder.resolve("model.safetensors"), *names.map { counting(it, 64, 16384) }.toTypedArray())
-        return Checkpoint.open(folder).apply { evict() }
+    /** Runs [test] on uncached tensors of 4 MiB, and again if it failed while the system was taking cached pages back. */
+    private fun withCold(vararg names: String, test: (Checkpoint) -> Unit) {
+        fun reclaimed() = Path.of("/proc/vmstat").readLines().filter { it.startsWith("pgsteal") }
+        for (attemptsLeft in 3 downTo 0) {
+            val (file, before) = folder.resolve("model.safetensors").also(Files::deleteIfExists) to reclaimed()
+            writeSafetensors(file, *names.map { counting(it, 64, 16384) }.toTypedArray())
+            try {
+                return Checkpoint.open(folder).use { test(it.apply { evict() }) }
+            } catch (failure: AssertionError) {
+                if (attemptsLeft == 0 || reclaimed() == before) throw failure
+            }
+        }
     }
 
     /** A hole of 16 GiB, which one thread takes many seconds to read. */
@@ -56,7 +64,7 @@ class WarmingTest {
     }
 
     @Test
-    fun `warming reads what is missing and counts the rest`() = cold("a", "b", "c").use { checkpoint ->
+    fun `warming reads what is missing and counts the rest`() = withCold("a", "b", "c") { checkpoint ->
         val size = checkpoint.path.fileSize()
         assertEquals(0, checkpoint.residentBytes())
         val chosen = checkpoint.warm(listOf("b")).apply { await() }
@@ -72,7 +80,7 @@ class WarmingTest {
     }
 
     @Test
-    fun `a rank warms its own slices`() = cold("a", "b").use { checkpoint ->
+    fun `a rank warms its own slices`() = withCold("a", "b") { checkpoint ->
         val slices = listOf(checkpoint.loadTensorStorage("a").partition(0, 1, 2), checkpoint.loadTensorStorage("b").partition(1, 1, 2))
         checkpoint.warm(slices).await()
         assertEquals(4 * MIB, checkpoint.residentBytes(slices))
@@ -84,7 +92,7 @@ class WarmingTest {
     }
 
     @Test
-    fun `an evicted tensor reads back correctly through a buffer that was out`() = cold("a", "b", "c").use { checkpoint ->
+    fun `an evicted tensor reads back correctly through a buffer that was out`() = withCold("a", "b", "c") { checkpoint ->
         val tensor = checkpoint.loadTensorStorageMapped("b")
         val floats = tensor.byteBuffer().asFloatBuffer()
         checkpoint.warm().await()
@@ -96,7 +104,7 @@ class WarmingTest {
     }
 
     @Test
-    fun `advice reaches the mapping`() = cold("a", "b").use { checkpoint ->
+    fun `advice reaches the mapping`() = withCold("a", "b") { checkpoint ->
         fun flags() = Path.of("/proc/self/smaps").readLines().dropWhile { "$folder" !in it }.first { it.startsWith("VmFlags") }.split(" ")
         checkpoint.loadTensorStorageMapped("a").advise(Access.RANDOM)
         assertContains(flags(), "rr")
@@ -135,14 +143,14 @@ class WarmingTest {
     }
 
     @Test
-    fun `a failure reaches everyone who waits`() = cold("a", "b").use { checkpoint ->
+    fun `a failure reaches everyone who waits`() = withCold("a", "b") { checkpoint ->
         RandomAccessFile(checkpoint.path.toFile(), "rw").use { it.setLength(MIB) }
         val warming = checkpoint.warm()
         repeat(2) { assertMentions(assertFailsWith<IOException> { warming.await() }, "model.safetensors", "truncated") }
     }
 
     @Test
-    fun `a stream reads ahead and evicts behind`() = cold("a", "b", "c", "d", "e").use { checkpoint ->
+    fun `a stream reads ahead and evicts behind`() = withCold("a", "b", "c", "d", "e") { checkpoint ->
         val names = checkpoint.tensors.map { it.name }
         for ((position, tensor) in checkpoint.stream().readAhead(MIB).evictBehind().withIndex()) {
             val window = names.drop(position).take(2)
@@ -170,8 +178,7 @@ class WarmingTest {
     }
 
     @Test
-    fun `an option comes before a property, and that before the environment`() {
-        cold("a", "b").close()
+    fun `an option comes before a property, and that before the environment`() = withCold("a", "b") {
         fun run(variable: String, vararg flags: String, arguments: List<Any> = listOf(folder)) = runInChildJvm(
             LoadsOneTensor::class,
             *arguments.toTypedArray(),
@@ -180,7 +187,8 @@ class WarmingTest {
         )
         assertEquals("resident ${4 * MIB}", run("shard"))
         assertEquals("resident 0", run("shard", "-Dtensormap.warm=shard", arguments = listOf(folder, "off")))
-        val log = run("off", "-Dtensormap.warm=shard", "-Dtensormap.warm.threads=3", "-Dtensormap.warm.method=read", "-Dtensormap.debug=true")
+        val properties = listOf("warm=shard", "warm.threads=3", "warm.method=read", "debug=true")
+        val log = run("off", *properties.map { "-Dtensormap.$it" }.toTypedArray())
         for (words in listOf("method Read, 3 threads", "were read", "resident ${4 * MIB}")) assertContains(log, words)
         assertContains(run("yes"), "TENSORMAP_WARM is 'yes'")
         assertContains(run("off", "-Dtensormap.warm.threads=-1"), "tensormap.warm.threads is '-1'")
