@@ -82,5 +82,6 @@ pub fn signal(child: &Child, signal: i32) {
 /// Says why a test checks nothing here, past the capture of its output.
 pub fn skip(reason: &str) {
     use std::io::Write;
-    writeln!(std::io::stderr(), "skipping {}: {reason}", std::thread::current().name().unwrap()).unwrap();
+    let line = format!("skipping {}: {reason}\n", std::thread::current().name().unwrap());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
