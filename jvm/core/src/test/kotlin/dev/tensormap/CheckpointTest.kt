@@ -81,10 +81,15 @@ class CheckpointTest {
     @Test
     fun `metadata is typed, and a long list crosses only when asked for`() {
         val header = """{"__metadata__":{"name":"x","layers":3,"eps":0.5,"tied":true,"ids":${List(100) { it }},"words":["a"]}}"""
-        val file = folder.resolve("m").also { it.toFile().writeBytes(dev.tensormap.support.littleEndian(longArrayOf(header.length.toLong())) + header.toByteArray()) }
+        val file = folder.resolve("m").also {
+            it.toFile().writeBytes(dev.tensormap.support.littleEndian(longArrayOf(header.length.toLong())) + header.toByteArray())
+        }
         Checkpoint.open(file).use { checkpoint ->
             with(checkpoint.metadata) {
-                assertEquals(listOf("x", 3L, 0.5, 3.0, true), listOf(getString("name"), getLong("layers"), getDouble("eps"), getDouble("layers"), getBoolean("tied")))
+                assertEquals(
+                    listOf("x", 3L, 0.5, 3.0, true),
+                    listOf(getString("name"), getLong("layers"), getDouble("eps"), getDouble("layers"), getBoolean("tied")),
+                )
                 assertEquals(listOf("a") to 99L, getStrings("words") to getLongs("ids")!!.last())
                 assertNull(getLong("absent"))
                 assertMentions(assertFailsWith<IllegalArgumentException> { getLong("name") }, "name", "String")
@@ -106,7 +111,10 @@ class CheckpointTest {
         val repository = folder.resolve("huggingface/hub/models--org--toy")
         for ((reference, commit) in listOf("main" to "a".repeat(40), "refs/pr/1" to "b".repeat(40))) {
             repository.resolve("refs/$reference").createParentDirectories().writeText("$commit\n")
-            writeSafetensors(repository.resolve("snapshots/$commit").createDirectories().resolve("model.safetensors"), counting(commit.take(1), 1))
+            writeSafetensors(
+                repository.resolve("snapshots/$commit").createDirectories().resolve("model.safetensors"),
+                counting(commit.take(1), 1),
+            )
         }
         val unset = listOf("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME").associateWith { null }
         for (set in listOf(

@@ -74,13 +74,29 @@ class ContractTest {
                 assertEquals(expected.fieldNames().asSequence().toSet(), (actual as Metadata).keys)
                 for ((key, value) in expected.properties()) checkValue(value, actual[key])
             }
+
             expected.isArray -> {
                 assertEquals(expected.size(), (actual as List<*>).size)
                 expected.zip(actual, ::checkValue)
             }
+
             expected.isFloatingPointNumber -> assertEquals(expected.asDouble(), actual)
-            expected.isIntegralNumber -> assertEquals(expected.bigIntegerValue().let { if (it.bitLength() < 64) it.toLong() else it }, actual)
+
+            expected.isIntegralNumber -> assertEquals(
+                expected.bigIntegerValue().let {
+                    if (it.bitLength() <
+                        64
+                    ) {
+                        it.toLong()
+                    } else {
+                        it
+                    }
+                },
+                actual,
+            )
+
             expected.isBoolean -> assertEquals(expected.asBoolean(), actual)
+
             else -> assertEquals(expected.textValue(), actual)
         }
     }

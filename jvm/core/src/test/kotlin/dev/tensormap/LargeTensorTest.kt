@@ -23,7 +23,16 @@ class LargeTensorTest {
 
     private fun table(rows: Long): Pair<Path, LongArray> {
         val marked = (listOf(0, rows - 1) + (31..40).map { (1L shl it) / (ROW * 2) }).filter { it < rows }
-        val table = Stored("table", "BF16", listOf(rows, ROW.toLong()), rows * ROW * 2, marked.associate { it * ROW * 2 to bf16(rowValues(it)) })
+        val table = Stored(
+            "table",
+            "BF16",
+            listOf(rows, ROW.toLong()),
+            rows * ROW * 2,
+            marked.associate {
+                it * ROW * 2 to
+                    bf16(rowValues(it))
+            },
+        )
         return writeSafetensors(folder.resolve("model.safetensors"), table, counting("after", 3)) to marked.toLongArray()
     }
 

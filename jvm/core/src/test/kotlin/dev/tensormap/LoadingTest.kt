@@ -56,7 +56,10 @@ class LoadingTest {
         val file = writeSafetensors(folder.resolve("m"), counting("t", 10))
         val home = folder.resolve("home").createDirectory()
         val flags = listOf("-Djava.io.tmpdir=$file", "-Duser.home=$home")
-        assertEquals("10.0", runInChildJvm(Loader::class, file, flags = flags, environment = mapOf("XDG_RUNTIME_DIR" to null)).lines().last())
+        assertEquals(
+            "10.0",
+            runInChildJvm(Loader::class, file, flags = flags, environment = mapOf("XDG_RUNTIME_DIR" to null)).lines().last(),
+        )
         if (!OS.WINDOWS.isCurrentOs) assertEquals(emptyList(), home.listDirectoryEntries())
     }
 

@@ -30,7 +30,11 @@ class ReadingTest {
     /** Heap and direct, in both byte orders, and misaligned. */
     private fun floatBuffers(size: Int) = listOf(FloatBuffer.allocate(size)) +
         listOf(ByteOrder.LITTLE_ENDIAN, ByteOrder.BIG_ENDIAN).flatMap { order ->
-            listOf(ByteBuffer.allocate(size * 4), ByteBuffer.allocateDirect(size * 4), ByteBuffer.allocateDirect(size * 4 + 1).position(1).slice())
+            listOf(
+                ByteBuffer.allocate(size * 4),
+                ByteBuffer.allocateDirect(size * 4),
+                ByteBuffer.allocateDirect(size * 4 + 1).position(1).slice(),
+            )
                 .map { it.order(order).asFloatBuffer() }
         }
 
@@ -149,7 +153,9 @@ class ReadingTest {
             assertEquals(tensor.toByteArray().asList(), tensor.byteBuffers(9).flatMap { it.remainingBytes().asList() })
             assertFailsWith<IllegalArgumentException> { tensor.byteBuffers(3) }
         }
-        withTensor(Stored("t", "F4", listOf(6, 3), ByteArray(9))) { assertEquals(listOf(6, 3), it.byteBuffers(8).map(ByteBuffer::remaining)) }
+        withTensor(Stored("t", "F4", listOf(6, 3), ByteArray(9))) {
+            assertEquals(listOf(6, 3), it.byteBuffers(8).map(ByteBuffer::remaining))
+        }
     }
 
     @Test
@@ -163,12 +169,19 @@ class ReadingTest {
 
     @Test
     fun `views cut as their documentation says`() = withTensor(counting("t", 2, 5)) { tensor ->
-        assertEquals(listOf(listOf(0f, 1f, 2f, 5f, 6f, 7f), listOf(3f, 4f, 8f, 9f)), tensor.split(1, 3, 2).map { it.toFloatArray().asList() })
+        assertEquals(
+            listOf(listOf(0f, 1f, 2f, 5f, 6f, 7f), listOf(3f, 4f, 8f, 9f)),
+            tensor.split(1, 3, 2).map {
+                it.toFloatArray().asList()
+            },
+        )
         assertContentEquals(floatArrayOf(3f, 4f, 8f, 9f), tensor.partition(1, 1, 2).toFloatArray())
         assertEquals(BufferHandle.NotFileBacked(16), tensor.partition(1, 1, 2).buffer)
         assertMentions(assertFailsWith<UnsupportedOperationException> { tensor.narrow(1, 1, 2).byteBuffer() }, "contiguous")
         assertEquals(listOf(5L) to 5f, tensor.select(0, 1).let { it.shape to it.byteBuffer().getFloat(0) })
-        for (call in listOf({ tensor.narrow(2, 0, 1) }, { tensor.narrow(-1, 0, 1) }, { tensor.split(1, 6, -1) }, { tensor.partition(0, 0, 0) })) {
+        for (call in listOf({
+            tensor.narrow(2, 0, 1)
+        }, { tensor.narrow(-1, 0, 1) }, { tensor.split(1, 6, -1) }, { tensor.partition(0, 0, 0) })) {
             assertFailsWith<IllegalArgumentException> { call() }
         }
     }

@@ -69,7 +69,11 @@ class SafetyTest {
             val readers = List(4) { reader ->
                 executor.submit {
                     assertFailsWith<IllegalStateException> {
-                        for (turn in generateSequence(round + reader, Int::inc)) readSomehow(checkpoint, tensor, turn).also { reading.countDown() }
+                        for (turn in generateSequence(round + reader, Int::inc)) {
+                            readSomehow(checkpoint, tensor, turn).also {
+                                reading.countDown()
+                            }
+                        }
                     }
                 }
             }
@@ -84,7 +88,9 @@ class SafetyTest {
     @Test
     fun `64 threads share one checkpoint`() = Checkpoint.open(file(64, 1024)).use { checkpoint ->
         val tensor = checkpoint.loadTensorStorage("t")
-        withThreads { executor -> List(64) { executor.submit { repeat(100) { readSomehow(checkpoint, tensor, it) } } }.forEach { it.get() } }
+        withThreads { executor ->
+            List(64) { executor.submit { repeat(100) { readSomehow(checkpoint, tensor, it) } } }.forEach { it.get() }
+        }
     }
 
     @Test

@@ -22,7 +22,10 @@ object OpenBench {
         python.outputStream.close()
         val times = List(3) { column -> median(rounds.map { it[column] }) }
         val names = listOf("Python safetensors: index and all headers", "open, to the first tensor", "open, to every TensorInfo")
-        printTable(listOf(listOf("Work", "ms", "Ratio")) + names.zip(times) { name, time -> listOf(name, "%.1f".format(time * 1e3), "%.1fx".format(times[0] / time)) })
+        printTable(
+            listOf(listOf("Work", "ms", "Ratio")) +
+                names.zip(times) { name, time -> listOf(name, "%.1f".format(time * 1e3), "%.1fx".format(times[0] / time)) },
+        )
     }
 
     /** Closing is timed too, as it is for the rival. */

@@ -28,7 +28,9 @@ object RowsBench {
             .mode(Mode.AverageTime).timeUnit(TimeUnit.MICROSECONDS).addProfiler(GCProfiler::class.java).shouldFailOnError(true)
             .forks(1).warmupIterations(3).warmupTime(TimeValue.milliseconds(400))
             .measurementIterations(7).measurementTime(TimeValue.milliseconds(400)).verbosity(VerboseMode.SILENT)
-        val table = Runner(options.build()).run().groupBy { it.params.getParam("batch").toInt() }.toSortedMap().flatMap { (batch, results) ->
+        val table = Runner(options.build()).run().groupBy {
+            it.params.getParam("batch").toInt()
+        }.toSortedMap().flatMap { (batch, results) ->
             val times = results.associateWith { it.primaryResult.statistics.getPercentile(50.0) / batch }
             val rival = times.filterKeys { "jdk" in it.primaryResult.label }.values.min()
             times.map { (result, time) ->
@@ -70,5 +72,6 @@ object RowsBench {
         return seconds(work) to fetched() - before
     }
 
-    private fun evict(file: Path) = check(ProcessBuilder("dd", "if=$file", "iflag=nocache", "count=0", "status=none").start().waitFor() == 0)
+    private fun evict(file: Path) =
+        check(ProcessBuilder("dd", "if=$file", "iflag=nocache", "count=0", "status=none").start().waitFor() == 0)
 }

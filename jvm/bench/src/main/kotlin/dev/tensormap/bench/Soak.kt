@@ -27,7 +27,10 @@ object Soak {
             while (System.nanoTime() < end) use(paths[(opens++ % paths.size).toInt()])
             opens to sample()
         }
-        printTable(listOf(listOf("Minute", "Opens") + HEADINGS) + minutes.mapIndexed { at, (count, figures) -> (listOf(at + 1, count) + figures).map { "$it" } })
+        printTable(
+            listOf(listOf("Minute", "Opens") + HEADINGS) +
+                minutes.mapIndexed { at, (count, figures) -> (listOf(at + 1, count) + figures).map { "$it" } },
+        )
         for ((column, heading) in HEADINGS.withIndex()) {
             check(minutes.last().second[column] <= minutes.first().second[column] + SLACK[column]) { "$heading grew" }
         }
@@ -42,6 +45,7 @@ object Soak {
                     if (tensor.isFileBacked) tensor.byteBuffer()
                     if (tensor.elementCount < 5_000_000) tensor.toByteArray()
                 }
+                checkpoint.warm().await()
             }
         } catch (_: IOException) {
         } catch (_: UnsupportedOperationException) {
@@ -55,6 +59,7 @@ object Soak {
         }
         val self = Path.of("/proc/self")
         val kilobytes = self.resolve("status").readLines().first { it.startsWith("RssAnon") }.filter(Char::isDigit).toInt()
-        return listOf(kilobytes / 1000, self.resolve("maps").readLines().size) + listOf("fd", "task").map { self.resolve(it).listDirectoryEntries().size }
+        return listOf(kilobytes / 1000, self.resolve("maps").readLines().size) +
+            listOf("fd", "task").map { self.resolve(it).listDirectoryEntries().size }
     }
 }

@@ -11,7 +11,11 @@ object StartBench {
         val readers = listOf("JDK loop", "tensormap")
         val rounds = List(11) { readers.map { timeToFirstRow(file, it) } }.drop(1)
         val times = readers.indices.map { column -> median(rounds.map { it[column] }) }
-        printTable(listOf(listOf("JVM start to first row", "ms")) + readers.zip(times) { name, time -> listOf(name, "%.0f".format(time * 1e3)) })
+        printTable(
+            listOf(listOf("JVM start to first row", "ms")) + readers.zip(times) { name, time ->
+                listOf(name, "%.0f".format(time * 1e3))
+            },
+        )
     }
 
     private fun timeToFirstRow(file: Path, reader: String): Double {

@@ -59,21 +59,23 @@ private class Gather : RangeTask {
     private var address = 0L
     private val announced = AtomicBoolean()
 
-    /** Takes what is cached; at the first row that is not, announces all the rest before waiting for any. */
+    override val isOrdered: Boolean get() = false
+
+    /** Takes what is cached; at the first row that is not, announces the whole batch before waiting for any. */
     override fun run(start: Int, count: Int) = Scratch.use { scratch ->
         val fits = address != 0L || rowLength <= Scratch.FLOATS
         val to = if (address != 0L) address + start.toLong() * rowLength * Float.SIZE_BYTES else scratch.address
         val floats = count * rowLength
         if (!fits || announced.get() || !NativeTensor.gatherCachedRows(tensor, load(scratch, start, count), count, to, floats)) {
-            if (announced.compareAndSet(false, true)) announceFrom(scratch, start)
+            if (announced.compareAndSet(false, true)) announce(scratch)
             if (!fits) return copyLongRow(scratch, start)
             NativeTensor.gatherRows(tensor, load(scratch, start, count), count, to, floats)
         }
         if (address == 0L) deliver(scratch, floats, start * rowLength)
     }
 
-    private fun announceFrom(scratch: Scratch, start: Int) {
-        var first = start
+    private fun announce(scratch: Scratch) {
+        var first = 0
         while (first < rowsInAll) {
             val count = minOf(Scratch.ROWS, rowsInAll - first)
             NativeTensor.prefetchRows(tensor, load(scratch, first, count), count)

@@ -1,6 +1,7 @@
 package dev.tensormap.internal
 
 import java.util.concurrent.atomic.AtomicInteger
+import java.util.concurrent.atomic.AtomicLong
 import java.util.concurrent.atomic.AtomicReference
 import java.util.concurrent.atomic.AtomicReferenceArray
 import java.util.concurrent.locks.LockSupport
@@ -8,6 +9,12 @@ import java.util.concurrent.locks.LockSupport
 /** Work that any thread can do a range of. */
 internal fun interface RangeTask {
     fun run(start: Int, count: Int)
+
+    /**
+     * Whether the ranges should start in order, as read-ahead wants. Otherwise the workers start from the far end, so
+     * that each core writes the same part of a reused destination every time and need not fetch it from another's cache.
+     */
+    val isOrdered: Boolean get() = true
 }
 
 /**
@@ -24,17 +31,20 @@ internal object Workers {
 
     private val workers = AtomicReferenceArray<Worker?>(Runtime.getRuntime().availableProcessors() - 1)
     private val owner = AtomicReference<Thread?>()
-    private val unclaimed = AtomicInteger()
+
+    /** The first range that nobody has claimed, in the high half, and how many there are, in the low one. */
+    private val unclaimed = AtomicLong()
     private val unfinished = AtomicInteger()
     private val failure = AtomicReference<Throwable?>()
 
     @Volatile private var helpers = 0
 
+    @Volatile private var isOrdered = true
+
     // Written before `unclaimed` is set, and read only by a thread that has claimed a range.
     private var task: RangeTask? = null
     private var count = 0
     private var step = 0
-    private var ranges = 0
 
     /**
      * Covers `0 until count` with calls of [task], [step] at a time, on up to [threads] threads, the caller's among
@@ -50,16 +60,16 @@ internal object Workers {
         this.task = task
         this.count = count
         this.step = step
-        this.ranges = ranges
+        isOrdered = task.isOrdered
         this.helpers = helpers
         unfinished.set(ranges)
-        unclaimed.set(ranges)
+        unclaimed.set(ranges.toLong())
         try {
             for (slot in 0 until helpers) wake(slot)
         } catch (_: OutOfMemoryError) {
             // No thread could be started, so the others do its share.
         }
-        runRanges()
+        runRanges(fromFront = true)
         awaitRanges()
         this.task = null
         val thrown = failure.getAndSet(null)
@@ -72,12 +82,13 @@ internal object Workers {
         if (worker != null && worker.isAlive) LockSupport.unpark(worker) else workers.set(slot, Worker(slot).apply { start() })
     }
 
-    private fun runRanges() {
+    private fun runRanges(fromFront: Boolean) {
         while (true) {
-            val left = unclaimed.get()
+            val state = unclaimed.get()
+            val left = state.toInt()
             if (left == 0) return
-            if (!unclaimed.compareAndSet(left, left - 1)) continue
-            val start = (ranges - left) * step
+            if (!unclaimed.compareAndSet(state, state - 1 + if (fromFront) 1L shl 32 else 0)) continue
+            val start = ((state shr 32).toInt() + if (fromFront) 0 else left - 1) * step
             val waiter = owner.get()
             try {
                 if (failure.get() == null) task?.run(start, minOf(step, count - start))
@@ -117,8 +128,8 @@ internal object Workers {
         override fun run() {
             var lastNeeded = System.nanoTime()
             while (System.nanoTime() - lastNeeded < REST_NANOS && !interrupted()) {
-                if (spinUntil { unclaimed.get() > 0 && slot < helpers }) {
-                    runRanges()
+                if (spinUntil { unclaimed.get().toInt() > 0 && slot < helpers }) {
+                    runRanges(fromFront = isOrdered)
                     lastNeeded = System.nanoTime()
                 } else {
                     LockSupport.parkNanos(this, REST_NANOS)

@@ -19,8 +19,9 @@ val FIXTURES: Path = Path.of(System.getProperty("tensormap.test.fixtures"))
 fun readJson(path: Path): JsonNode = Files.newInputStream(path).use(ObjectMapper()::readTree)
 
 /** Every folder with a case.json, of every format. */
-fun fixtureCases(): List<Path> =
-    FIXTURES.listDirectoryEntries().filter { it.isDirectory() }.flatMap { it.listDirectoryEntries() }.filter { it.resolve("case.json").exists() }.sorted()
+fun fixtureCases(): List<Path> = FIXTURES.listDirectoryEntries().filter {
+    it.isDirectory()
+}.flatMap { it.listDirectoryEntries() }.filter { it.resolve("case.json").exists() }.sorted()
 
 /** The case itself, or a copy in [scratch] with the symbolic links that it lists. */
 fun withLinks(case: Path, scratch: Path): Path {

@@ -9,8 +9,9 @@ import kotlin.io.path.readLines
 
 fun mappingsUnder(path: Path): Int = Path.of("/proc/self/maps").readLines().count { "$path" in it }
 
-fun descriptorsUnder(path: Path): Int =
-    Path.of("/proc/self/fd").listDirectoryEntries().count { runCatching { Files.readSymbolicLink(it).startsWith(path) }.getOrDefault(false) }
+fun descriptorsUnder(path: Path): Int = Path.of("/proc/self/fd").listDirectoryEntries().count {
+    runCatching { Files.readSymbolicLink(it).startsWith(path) }.getOrDefault(false)
+}
 
 fun residentKilobytesOf(file: Path): Long =
     Path.of("/proc/self/smaps").readLines().dropWhile { "$file" !in it }.first { it.startsWith("Rss:") }.filter(Char::isDigit).toLong()

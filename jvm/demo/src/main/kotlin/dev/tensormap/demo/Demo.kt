@@ -43,7 +43,15 @@ private fun show(path: Path) = Checkpoint.open(path).use { checkpoint ->
     println("${checkpoint.path}: ${checkpoint.format}, ${tensors.size} tensors in ${checkpoint.shards.size} shards")
     val width = tensors.take(LISTED).maxOfOrNull { it.name.length } ?: return
     for (info in tensors.take(LISTED)) {
-        println("  %s  %-7s %-16s %,15d bytes  %s".format(info.name.padEnd(width), info.dtype, info.shape, info.sizeInBytes, info.shard.fileName))
+        println(
+            "  %s  %-7s %-16s %,15d bytes  %s".format(
+                info.name.padEnd(width),
+                info.dtype,
+                info.shape,
+                info.sizeInBytes,
+                info.shard.fileName,
+            ),
+        )
     }
     if (tensors.size > LISTED) println("  and ${tensors.size - LISTED} more")
 

@@ -40,7 +40,11 @@ object RivalsBench {
     private fun inTurns(rounds: Int, rival: (round: Int) -> Any, ours: (round: Int) -> Any): Pair<Double, Double> {
         val answers = arrayOfNulls<Any>(2)
         val (theirTimes, ourTimes) = List(rounds) { round ->
-            (seconds { answers[0] = rival(round) } to seconds { answers[1] = ours(round) }).also { check(answers[0] == answers[1]) { "the two disagree" } }
+            (
+                seconds {
+                    answers[0] = rival(round)
+                } to seconds { answers[1] = ours(round) }
+                ).also { check(answers[0] == answers[1]) { "the two disagree" } }
         }.drop(rounds / 2).unzip()
         return median(theirTimes) to median(ourTimes)
     }
@@ -59,7 +63,13 @@ object RivalsBench {
         }
         // This also takes the rival's page faults out of the timing.
         for (first in 0 until count step BATCH) jlama(IntArray(BATCH) { first + it })
-        check(floats.contentEquals(FloatArray(floats.size).also { table.readFloats(table.elementCount - it.size, it) })) { "the two disagree" }
+        check(
+            floats.contentEquals(
+                FloatArray(floats.size).also {
+                    table.readFloats(table.elementCount - it.size, it)
+                },
+            ),
+        ) { "the two disagree" }
         // Different rows for each, so that neither finds the other's in the CPU's cache.
         inTurns(2000, { jlama(draw(2 * it)) }) { table.gatherRows(draw(2 * it + 1), floats) }
     }
