@@ -42,7 +42,9 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
     fun readFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int, count: Int) = handle.use { tensor ->
         checkElements(elementOffset, count)
         Objects.checkFromIndexSize(dstOffset, count, dst.size)
-        floatsInPieces(tensor, elementOffset, count) { floats, from, done, piece -> floats.get(from, dst, dstOffset + done, piece) }
+        floatsInPieces(tensor, elementOffset, count, threads) { floats, from, done, piece ->
+            floats.get(from, dst, dstOffset + done, piece)
+        }
     }
 
     fun readFloats(elementOffset: Long, dst: FloatBuffer) = handle.use { tensor ->
@@ -54,7 +56,10 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
             NativeTensor.readFloats(tensor, elementOffset, address, count)
             Reference.reachabilityFence(dst)
         } else {
-            floatsInPieces(tensor, elementOffset, count) { floats, from, done, piece -> dst.put(start + done, floats, from, piece) }
+            // A direct buffer may be confined to this thread by its Arena.
+            floatsInPieces(tensor, elementOffset, count, if (dst.isDirect) 1 else threads) { floats, from, done, piece ->
+                dst.put(start + done, floats, from, piece)
+            }
         }
         dst.position(start + count)
     }
@@ -92,17 +97,18 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
         tensor: Long,
         elementOffset: Long,
         count: Int,
+        threads: Int,
         crossinline copy: (FloatBuffer, from: Int, done: Int, piece: Int) -> Unit,
     ) {
         if (count <= 2 * DECODED_FLOATS || blockBytes >= blockElements * Float.SIZE_BYTES) {
-            return inPieces(count, Float.SIZE_BYTES) { scratch, done, piece ->
+            return inPieces(count, Float.SIZE_BYTES, threads = threads) { scratch, done, piece ->
                 NativeTensor.readFloats(tensor, elementOffset + done, scratch.address, piece)
                 copy(scratch.floats, 0, done, piece)
             }
         }
         // One block is kept spare for a piece that starts inside a block.
         val step = ((Scratch.BYTES - STORED_START) / blockBytes - 1) * blockElements
-        inPieces(count, Float.SIZE_BYTES, step) { scratch, done, piece ->
+        inPieces(count, Float.SIZE_BYTES, step, threads) { scratch, done, piece ->
             val skip = ((elementOffset + done) % blockElements).toInt()
             val stored = scratch.address + STORED_START
             NativeTensor.readBytes(tensor, (elementOffset + done) / blockElements * blockBytes, stored, storedBytes(skip + piece))
@@ -126,6 +132,7 @@ internal class RangeReader(private val handle: NativeHandle, private val descrip
         count: Int,
         itemBytes: Int,
         step: Int = PIECE_BYTES / itemBytes,
+        threads: Int = this.threads,
         crossinline copy: (Scratch, done: Int, piece: Int) -> Unit,
     ) {
         if (threads > 1 && count >= PARALLEL_BYTES / itemBytes) {

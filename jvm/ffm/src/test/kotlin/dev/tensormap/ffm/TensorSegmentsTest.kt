@@ -53,6 +53,17 @@ class TensorSegmentsTest {
     }
 
     @Test
+    fun `a large read fills a big-endian buffer that is confined to its thread`() = Arena.ofConfined().use { arena ->
+        val count = 1 shl 24
+        val table = Stored("table", "BF16", listOf(count.toLong()), 2L * count, mapOf(2L * count - 2 to bf16(floatArrayOf(-2.5f))))
+        val dst = arena.allocate(4L * count, 4).asByteBuffer().asFloatBuffer()
+        Checkpoint.open(writeSafetensors(folder.resolve("large.safetensors"), table)).use {
+            it.loadTensorStorage("table").readFloats(0, dst)
+        }
+        assertEquals(-2.5f, dst.get(count - 1))
+    }
+
+    @Test
     fun `one segment reaches past 4 GiB`() {
         val size = 262_144L * 8960 * 2
         val table = Stored("table", "BF16", listOf(262_144, 8960), size, mapOf(size - 2 to bf16(floatArrayOf(-2.5f))))
