@@ -66,8 +66,8 @@ internal object Workers {
         unclaimed.set(ranges.toLong())
         try {
             for (slot in 0 until helpers) wake(slot)
-        } catch (_: OutOfMemoryError) {
-            // No thread could be started, so the others do its share.
+        } catch (_: Throwable) {
+            // No thread could be started, so the others do its share. Leaving now would free what they are reading.
         }
         runRanges(fromFront = true)
         awaitRanges()
