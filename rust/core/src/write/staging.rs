@@ -92,6 +92,11 @@ impl Staging {
         &self.name
     }
 
+    #[cfg(feature = "zt")]
+    pub(super) fn may_overwrite(&self) -> bool {
+        self.overwrite
+    }
+
     pub(super) fn prefix(&self) -> &str {
         &self.prefix
     }

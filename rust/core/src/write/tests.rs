@@ -113,6 +113,17 @@ fn a_kill_at_any_step_leaves_the_old_checkpoint_or_the_new_one() {
     }
 }
 
+#[cfg(feature = "zt")]
+#[test]
+fn without_overwrite_the_shards_of_a_root_that_was_moved_aside_are_kept() {
+    let folder = folder_with("model.zt", 3);
+    let (root, aside) = (folder.path().join("model.zt"), folder.path().join("model.zt.bak"));
+    fs::rename(&root, &aside).unwrap();
+    Writer::create(&root, &WriteOptions::new()).unwrap().commit().unwrap();
+    fs::rename(&aside, &root).unwrap();
+    assert_eq!(generation(&root).unwrap(), OLD);
+}
+
 #[test]
 fn a_full_disk_at_any_step_leaves_the_old_checkpoint_or_the_new_one() {
     for (name, old, new) in replacements() {

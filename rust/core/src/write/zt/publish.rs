@@ -49,7 +49,7 @@ pub(super) fn publish(
         if let FileName::Labelled(label) = file.name { Some(name_of(&label)) } else { None }
     });
     let mut old: Vec<_> = named.filter(is_data_shard).collect();
-    // Shards that a killed writer had already named are no root's.
+    // Shards that no root names are a killed writer's, or those of a root that was moved aside.
     old.extend(staging.find(|name| {
         name.strip_prefix(stem)
             .and_then(|rest| rest.strip_prefix('-')?.strip_suffix(ending))
@@ -57,7 +57,9 @@ pub(super) fn publish(
     })?);
 
     let path = staging.publish(files.into_iter().zip(new.clone()).collect(), root, staging.name())?;
-    old.iter().filter(|name| !new.contains(name)).try_for_each(|name| staging.remove(name))?;
+    if staging.may_overwrite() {
+        old.iter().filter(|name| !new.contains(name)).try_for_each(|name| staging.remove(name))?;
+    }
     Ok(path)
 }
 
