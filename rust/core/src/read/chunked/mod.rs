@@ -39,6 +39,8 @@ const STREAM_BYTES: usize = 1 << 20;
 
 /// No chunk has this number.
 const SPILL: u64 = u64::MAX;
+/// What a temporary file counts for in the cache, so that a checkpoint keeps only a few of them open.
+const SPILL_CHARGE_BYTES: usize = limits::CACHE_BYTES / 32;
 
 /// How much may be in memory.
 #[derive(Clone, Copy)]
@@ -171,7 +173,8 @@ impl Reader {
             return pipeline.decode().map(|bytes| copy(&bytes));
         }
         if self.grid.band_bytes() > self.bounds.band_bytes {
-            let spill = self.cache.get_or_make((self.owner, SPILL), 0, || Ok(Spill::new()))?;
+            let spill =
+                self.cache.get_or_make((self.owner, SPILL), SPILL_CHARGE_BYTES, || Ok(Spill::new()))?;
             if let Some(bytes) =
                 spill.get_or_make(chunk.number, self.grid.chunk_bytes, || pipeline.decode())?
             {
