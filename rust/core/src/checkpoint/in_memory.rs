@@ -8,6 +8,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::formats::Format;
 use crate::options::OpenOptions;
+use crate::read::Cache;
 use crate::shard::{Header, Origin, Shared};
 use crate::source::Source;
 use crate::tensor::Tensor;
@@ -44,8 +45,7 @@ impl Checkpoint {
 }
 
 fn origin_of(name: &str, source: Arc<dyn Source>) -> (Origin, Arc<Shared>) {
-    (
-        Origin { path: name.into(), source: Some(source), file: None },
-        Shared::new(&OpenOptions::new().threads(1)),
-    )
+    let (options, cache) = (OpenOptions::new().threads(1), Arc::new(Cache::in_common()));
+    let shared = Shared { options, pool: Arc::default(), cache };
+    (Origin { path: name.into(), source: Some(source), file: None }, Arc::new(shared))
 }

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::Context;
@@ -16,6 +16,12 @@ use crate::limits;
 
 /// What is charged for an item besides its own bytes.
 const OVERHEAD_BYTES: usize = 256;
+
+/// The largest item that goes to [`COMMON`]. Making a larger one again costs too much to let strangers push it out.
+const COMMON_ITEM_BYTES: usize = 4 << 20;
+
+/// Holds the small items of every [`Cache::in_common`].
+static COMMON: LazyLock<Mutex<Items>> = LazyLock::new(Mutex::default);
 
 /// Names one item: whose it is, and which of theirs.
 pub(crate) type Key = (Owner, u64);
@@ -46,7 +52,11 @@ impl Context {
 /// Readers keep anything large here and not in themselves: a JVM collects tensors when it pleases, while
 /// closing the checkpoint empties this at once.
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<Items>);
+pub(crate) struct Cache {
+    items: Mutex<Items>,
+    /// The keys of its items in [`COMMON`], if it may have any.
+    common_keys: Option<Mutex<HashSet<Key>>>,
+}
 
 type Slot = Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 
@@ -65,6 +75,12 @@ struct Item {
 }
 
 impl Cache {
+    /// For tensors in memory, which nobody closes. A JVM can decode many thousands of packets between two
+    /// collections, so their small items share one limit.
+    pub(crate) fn in_common() -> Self {
+        Self { items: Mutex::default(), common_keys: Some(Mutex::default()) }
+    }
+
     /// The item under `key`, made by `make` if absent and charged at `bytes`. Threads that want the same item
     /// wait for one of them to make it. A key must always be used with one type.
     pub(crate) fn get_or_make<T: Any + Send + Sync>(
@@ -73,7 +89,15 @@ impl Cache {
         bytes: usize,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let slot = self.0.lock().touch(key, bytes.saturating_add(OVERHEAD_BYTES));
+        let items = match &self.common_keys {
+            Some(keys) if bytes <= COMMON_ITEM_BYTES => {
+                keys.lock().insert(key);
+                &*COMMON
+            }
+            _ => &self.items,
+        };
+        let (slot, evicted) = items.lock().touch(key, bytes.saturating_add(OVERHEAD_BYTES));
+        drop(evicted);
         let mut slot = slot.lock();
         if let Some(item) = slot.clone().and_then(|item| item.downcast().ok()) {
             return Ok(item);
@@ -84,16 +108,28 @@ impl Cache {
     }
 
     pub(crate) fn contains(&self, key: Key) -> bool {
-        self.0.lock().by_key.contains_key(&key)
+        let is_in = |items: &Mutex<Items>| items.lock().by_key.contains_key(&key);
+        is_in(&self.items) || self.common_keys.is_some() && is_in(&COMMON)
     }
 
     pub(crate) fn clear(&self) {
-        *self.0.lock() = Items::default();
+        *self.items.lock() = Items::default();
+        for key in self.common_keys.iter().flat_map(|keys| std::mem::take(&mut *keys.lock())) {
+            let item = COMMON.lock().remove(key);
+            drop(item);
+        }
     }
 }
 
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+/// Items that leave are returned, to be dropped outside the lock: one may own a caller's source, and so another cache.
 impl Items {
-    fn touch(&mut self, key: Key, bytes: usize) -> Arc<Slot> {
+    fn touch(&mut self, key: Key, bytes: usize) -> (Arc<Slot>, Vec<Item>) {
         self.clock += 1;
         let item = self.by_key.entry(key).or_insert_with(|| {
             self.bytes += bytes;
@@ -101,11 +137,34 @@ impl Items {
         });
         self.by_age.remove(&std::mem::replace(&mut item.used_at, self.clock));
         self.by_age.insert(self.clock, key);
-        let slot = Arc::clone(&item.slot);
+        let (slot, mut evicted) = (Arc::clone(&item.slot), Vec::new());
         while self.bytes > limits::CACHE_BYTES && self.by_age.len() > 1 {
-            let oldest = self.by_age.pop_first().and_then(|(_, key)| self.by_key.remove(&key));
-            self.bytes -= oldest.map_or(0, |item| item.bytes);
+            evicted.extend(self.by_age.pop_first().and_then(|(_, key)| self.remove(key)));
         }
-        slot
+        (slot, evicted)
+    }
+
+    fn remove(&mut self, key: Key) -> Option<Item> {
+        let item = self.by_key.remove(&key)?;
+        self.by_age.remove(&item.used_at);
+        self.bytes -= item.bytes;
+        Some(item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn caches_in_common_share_one_limit_and_free_their_items_when_dropped() {
+        let (token, fitting) = (Arc::new(()), limits::CACHE_BYTES / COMMON_ITEM_BYTES);
+        let caches: Vec<_> = (0..3 * fitting).map(|_| Cache::in_common()).collect();
+        for cache in &caches {
+            cache.get_or_make((Owner::unique(), 0), COMMON_ITEM_BYTES, || Ok(Arc::clone(&token))).unwrap();
+        }
+        assert!((1..=fitting).contains(&(Arc::strong_count(&token) - 1)));
+        drop(caches);
+        assert_eq!(Arc::strong_count(&token), 1);
     }
 }
