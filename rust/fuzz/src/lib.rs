@@ -56,6 +56,9 @@ pub fn read(checkpoint: &Checkpoint) {
         let Some(tensor) = outcome(checkpoint.tensor(info.name())) else { continue };
         assert_eq!((tensor.shape(), tensor.size_in_bytes()), (info.shape(), info.size_in_bytes()));
         read_tensor(&tensor);
+        if tensor.size_in_bytes() <= 64 * WINDOW {
+            outcome(tensor.verify());
+        }
         outcome(tensor.parts()).unwrap_or_default().iter().take(4).for_each(read_tensor);
     }
 }

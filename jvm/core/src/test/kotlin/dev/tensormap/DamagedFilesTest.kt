@@ -84,6 +84,7 @@ class DamagedFilesTest {
     private fun read(checkpoint: Checkpoint, refusals: Refusals) {
         for (info in checkpoint.tensors) refusals.attempt { read(checkpoint.loadTensorStorage(info)) }
         checkpoint.metadata.values.toList()
+        checkpoint.verify()
     }
 
     /** Damage can make a tensor of any size, so only its ends are read. */
