@@ -17,7 +17,7 @@ kotlin {
 
 dependencies { testImplementation(libs.jackson.databind) }
 
-tasks.jar { manifest.attributes("Automatic-Module-Name" to "dev.tensormap") }
+apply(from = rootProject.file("gradle/module.gradle.kts"))
 
 // Tests see the library as users do: as the jar, with the native library inside.
 tasks.withType<Test>().configureEach {

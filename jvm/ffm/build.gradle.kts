@@ -24,7 +24,7 @@ dependencies {
 val core = configurations.compileClasspath.get().incoming.artifactView { componentFilter { it is ProjectComponentIdentifier } }
 tasks.compileKotlin { friendPaths.from(core.files) }
 
-tasks.jar { manifest.attributes("Automatic-Module-Name" to "dev.tensormap.ffm") }
+apply(from = rootProject.file("gradle/module.gradle.kts"))
 
 tasks.compileTestJava { options.compilerArgs.add("--add-modules=jdk.incubator.vector") }
 
