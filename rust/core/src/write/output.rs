@@ -10,7 +10,7 @@ use super::staging::step;
 use crate::error::Result;
 use crate::sys;
 
-/// Short pieces are gathered up to this size. Longer ones go straight to the file.
+/// The file is written in whole, aligned runs of this size, which the page cache can keep in large pages.
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// The disk is set to work on each run of this size while the next is produced, which leaves little to sync.
@@ -46,12 +46,10 @@ impl Output {
 
     pub(super) fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            // Writes that end on round offsets let the page cache use its large pages.
             let room = BUFFER_BYTES - (self.size() % BUFFER_BYTES as u64) as usize;
             let (piece, rest) = bytes.split_at(room.min(bytes.len()));
             bytes = rest;
-            if piece.len() >= BUFFER_BYTES / 4 {
-                self.flush()?;
+            if piece.len() == BUFFER_BYTES {
                 self.write_at(self.flushed, piece)?;
                 self.advance(piece.len());
             } else {
