@@ -8,7 +8,7 @@ TENSO_EXCHANGE = "$(PYTHON)" tests/interop/tenso_exchange.py java $(BENCH_JVM) d
 .PHONY: bench-tenso interop-tenso
 
 bench-tenso: bench-jars $(PYTHON_ENV) $(TENSO_V2)/tenso-0.5.0.dist-info ## Decode packets and receive them on loopback, beside Python's tenso
-	java -Xms256m -Xmx2g $(BENCH_JVM) dev.tensormap.bench.TensoBench "$(PYTHON)" tests/bench/tenso_rivals.py "$(TENSO_V2)"
+	java -Xms512m -Xmx2g -XX:+AlwaysPreTouch $(BENCH_JVM) dev.tensormap.bench.TensoBench "$(PYTHON)" tests/bench/tenso_rivals.py "$(TENSO_V2)"
 
 interop-tenso: bench-jars $(PYTHON_ENV) $(TENSO_V2)/tenso-0.5.0.dist-info ## Exchange tensors between Kotlin and Python's tenso over loopback
 	$(TENSO_EXCHANGE)

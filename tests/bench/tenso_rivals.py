@@ -17,15 +17,15 @@ import numpy as np
 import tenso
 
 ROUNDS = 5
-PACKETS = 50_000
+PACKETS = 20_000
 
 
-def decode_seconds(side: int) -> float:
-    packet = np.frombuffer(tenso.dumps(np.zeros((side, side), np.float32)), np.uint8)
+def decode_seconds(value: object, **options: bool) -> float:
+    packet = np.frombuffer(tenso.dumps(value, **options), np.uint8)
     room = np.empty(packet.size + 64, np.uint8)
     aligned = room[-room.ctypes.data % 64 :][: packet.size]
     aligned[:] = packet
-    assert np.shares_memory(tenso.loads(aligned.data), aligned)
+    assert isinstance(value, dict) or np.shares_memory(tenso.loads(aligned.data), aligned)
     timer = timeit.Timer("loads(packet)", globals={"loads": tenso.loads, "packet": aligned.data})
     return statistics.median(timer.repeat(ROUNDS, 20_000)) / 20_000
 
@@ -59,7 +59,11 @@ def packet_seconds(encode_each: bool) -> float:
 
 
 def main() -> None:
-    rows = {f"decode {side}": decode_seconds(side) for side in (16, 8192)}
+    small, large = np.zeros((16, 16), np.float32), np.zeros((8192, 8192), np.float32)
+    rows = {"decode 16": decode_seconds(small), "decode 8192": decode_seconds(large)}
+    if version("tenso") != "0.5.0":
+        rows["checksum"] = decode_seconds(small, check_integrity=True)
+        rows["bundle"] = decode_seconds({f"t{number}": small for number in range(4)})
     for row, encode_each in (("receive", False), ("exchange", True)):
         rows[row] = statistics.median(packet_seconds(encode_each) for _ in range(ROUNDS))
     for row, seconds in rows.items():

@@ -1,6 +1,7 @@
 //! The one way into native code, which turns errors and panics into exceptions.
 
 use std::any::Any;
+use std::panic;
 
 use jni::objects::{JClass, JThrowable, JValue};
 use jni::{Env, EnvUnowned, Outcome, jni_sig, jni_str};
@@ -11,7 +12,15 @@ use crate::wire::Writer;
 /// Declares the `@JvmStatic external` functions of a Kotlin object in `dev.tensormap.internal`.
 ///
 /// The first parameter of each names its `&mut Env`, and its body gives a [`Result`] of the declared type.
+/// Those declared `without env` make no JNI call unless they fail, which makes entering them cheaper.
 macro_rules! natives {
+    (object $object:ident without env; $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
+        #[unsafe(export_name = concat!("Java_dev_tensormap_internal_", stringify!($object), "_", stringify!($name)))]
+        #[allow(non_snake_case)]
+        extern "system" fn $name(env: jni::EnvUnowned<'_>, _: jni::objects::JClass<'_>, $($argument: $type),*) -> $result {
+            $crate::entry::enter_without_env(env, || $body)
+        }
+    )*};
     (object $object:ident; $(fn $name:ident($env:pat $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $body:block)*) => {$(
         #[unsafe(export_name = concat!("Java_dev_tensormap_internal_", stringify!($object), "_", stringify!($name)))]
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -57,6 +66,13 @@ pub(crate) fn enter<'local, T: Default>(
     // If even this fails, it leaves an exception of its own pending.
     let _ = env.with_env(|env| throw(env, failure)).into_outcome();
     T::default()
+}
+
+pub(crate) fn enter_without_env<T: Default>(env: EnvUnowned<'_>, body: impl FnOnce() -> Result<T>) -> T {
+    match panic::catch_unwind(panic::AssertUnwindSafe(body)) {
+        Ok(Ok(value)) => value,
+        outcome => enter(env, |_| outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))),
+    }
 }
 
 /// Has Kotlin's `Failures.create` make the exception, and throws it.

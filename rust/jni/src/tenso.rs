@@ -31,19 +31,6 @@ natives! {
         writer.finish(env)
     }
 
-    fn locate(_, head: Address<u8>, length: jint, packet_bytes: jint, answer: Address<u64>) -> jint {
-        let info = PacketInfo::parse(head.slice(length))?;
-        let Some((body, dtype)) = info.plain_body().filter(|body| body.end == packet_bytes as u64).zip(info.dtype()) else {
-            answer.slice(1)[0] = info.protocol().into();
-            return Ok(-1);
-        };
-        let rank = info.shape().len() as jint;
-        let (fields, shape) = answer.slice(3 + rank).split_at_mut(3);
-        fields.copy_from_slice(&[info.protocol().into(), wire::dtype_position(dtype).into(), body.start]);
-        shape.copy_from_slice(info.shape());
-        Ok(rank)
-    }
-
     fn decode(env, packet: JByteBuffer<'local>) -> Handle<Vec<Tensor>> {
         let checkpoint = tenso::decode(JvmBuffer::source(env, &packet)?)?;
         let infos = checkpoint.tensors_in_file_order()?;
@@ -52,10 +39,6 @@ natives! {
 
     fn framer(_) -> Handle<Mutex<Framer>> {
         Ok(Handle::new(Mutex::default()))
-    }
-
-    fn needed(_, framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {
-        Ok(lock(&framer).needed(received.slice(length))?.try_into().unwrap_or(jlong::MAX))
     }
 
     fn preambles(env, request: JByteArray<'local>) -> JByteArray<'local> {
@@ -74,12 +57,33 @@ natives! {
     fn encoder(env, request: JByteArray<'local>) -> Handle<Mutex<Encoding>> {
         Ok(Handle::new(Mutex::new(start(Reader::of(env, &request)?)?.0)))
     }
+}
 
-    fn push(_, encoder: Handle<Mutex<Encoding>>, bytes: Address<u8>, length: jint) -> () {
+natives! {
+    object NativeTenso without env;
+
+    fn locate(head: Address<u8>, length: jint, packet_bytes: jint, answer: Address<u64>) -> jint {
+        let info = PacketInfo::parse(head.slice(length))?;
+        let Some((body, dtype)) = info.plain_body().filter(|body| body.end == packet_bytes as u64).zip(info.dtype()) else {
+            answer.slice(1)[0] = info.protocol().into();
+            return Ok(-1);
+        };
+        let rank = info.shape().len() as jint;
+        let (fields, shape) = answer.slice(3 + rank).split_at_mut(3);
+        fields.copy_from_slice(&[info.protocol().into(), wire::dtype_position(dtype).into(), body.start]);
+        shape.copy_from_slice(info.shape());
+        Ok(rank)
+    }
+
+    fn needed(framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {
+        Ok(lock(&framer).needed(received.slice(length))?.try_into().unwrap_or(jlong::MAX))
+    }
+
+    fn push(encoder: Handle<Mutex<Encoding>>, bytes: Address<u8>, length: jint) -> () {
         Ok(lock(&encoder).write_all(bytes.slice(length)).map_err(Error::from)?)
     }
 
-    fn drain(_, encoder: Handle<Mutex<Encoding>>, dst: Address<u8>, room: jint) -> jint {
+    fn drain(encoder: Handle<Mutex<Encoding>>, dst: Address<u8>, room: jint) -> jint {
         Ok(lock(&encoder).get_mut().read(dst.slice(room)).map_err(Error::from)? as jint)
     }
 }

@@ -2,6 +2,7 @@ package dev.tensormap.bench
 
 import dev.tensormap.DType
 import dev.tensormap.Tenso
+import dev.tensormap.TensoOptions
 import dev.tensormap.TensoPacket
 import dev.tensormap.TensoReader
 import dev.tensormap.TensoWriter
@@ -23,22 +24,24 @@ object TensoBench {
 
     @JvmStatic
     fun main(arguments: Array<String>) {
-        val ours = mapOf(
-            "decode 16" to decodeSeconds(16),
-            "decode 8192" to decodeSeconds(8192),
-            "receive" to smallPacketSeconds(encodeEach = false),
-            "exchange" to smallPacketSeconds(encodeEach = true),
+        val packets = mapOf(
+            "decode 16" to Tenso.encode(zeros(16, 16)),
+            "decode 8192" to Tenso.encode(zeros(8192, 8192)),
+            "checksum" to Tenso.encode(zeros(16, 16), TensoOptions().checksum(true)),
+            "bundle" to Tenso.encode(List(4) { "t$it" to zeros(16, 16) }.toMap()),
         )
+        val ours = decodeSeconds(packets) + ("receive" to smallPacketSeconds(false)) + ("exchange" to smallPacketSeconds(true))
         val rivals = rivalSeconds(arguments)
         val releases = rivals.keys.map { it.first }.distinct()
-        fun table(heading: String, rows: Map<String, String>, spell: (Double) -> String) = printTable(
-            listOf(listOf(heading, "tensormap") + releases.flatMap { listOf("Python tenso $it", "Ratio") }) +
-                rows.map { (key, label) ->
-                    val theirs = releases.map { rivals.getValue(it to key) }
-                    listOf(label, spell(ours.getValue(key))) + theirs.flatMap { listOf(spell(it), "%.1fx".format(it / ours.getValue(key))) }
-                },
-        )
-        table("Decode F32", mapOf("decode 16" to "16 x 16", "decode 8192" to "8192 x 8192")) { "%,.0f ns".format(it * 1e9) }
+        fun table(heading: String, rows: Map<String, String>, spell: (Double) -> String) {
+            fun beside(key: String) = releases.flatMap { release ->
+                rivals[release to key]?.let { listOf(spell(it), "%.1fx".format(it / ours.getValue(key))) } ?: listOf("", "")
+            }
+            val headings = listOf(heading, "tensormap") + releases.flatMap { listOf("Python tenso $it", "Ratio") }
+            printTable(listOf(headings) + rows.map { (key, label) -> listOf(label, spell(ours.getValue(key))) + beside(key) })
+        }
+        val labels = listOf("16 x 16", "8192 x 8192", "16 x 16 with a checksum", "A bundle of four 16 x 16")
+        table("Decode F32", packets.keys.zip(labels).toMap()) { "%,.0f ns".format(it * 1e9) }
         table("1 KB packets a second", mapOf("receive" to "Receive", "exchange" to "Send and receive")) { "%,.0f".format(1 / it) }
         largePackets()
     }
@@ -47,11 +50,20 @@ object TensoBench {
         TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), DType.F32, *shape)
 
     /** As far as the buffer of its bytes, which is what Python's array amounts to. */
-    private fun decodeSeconds(side: Long): Double {
-        val packet = Tenso.encode(zeros(side, side))
-        val calls = 500_000
-        val samples = List(2 * ROUNDS) { seconds { repeat(calls) { kept[it and 63] = Tenso.decode(packet).tensor.byteBuffer() } } / calls }
-        return median(samples.drop(ROUNDS))
+    private fun decodeSeconds(packets: Map<String, ByteBuffer>): Map<String, Double> {
+        val rounds = List(3 * ROUNDS) {
+            packets.mapValues { (key, packet) ->
+                val calls = if (key.startsWith("decode")) 300_000 else 10_000
+                seconds { if (key == "bundle") decodeBundle(packet, calls) else decodeTensor(packet, calls) } / calls
+            }
+        }
+        return packets.mapValues { (key, _) -> median(rounds.drop(ROUNDS).map { it.getValue(key) }) }
+    }
+
+    private fun decodeTensor(packet: ByteBuffer, calls: Int) = repeat(calls) { kept[it and 63] = Tenso.decode(packet).tensor.byteBuffer() }
+
+    private fun decodeBundle(packet: ByteBuffer, calls: Int) = repeat(calls) {
+        for (tensor in Tenso.decode(packet).tensors.values) kept[it and 63] = tensor.byteBuffer()
     }
 
     private fun smallPacketSeconds(encodeEach: Boolean): Double {
@@ -79,14 +91,14 @@ object TensoBench {
             while (socket.read(ByteBuffer.allocate(1)) > 0) socket.writeAll(packet)
         }
         connected(::send) { socket ->
-            val reader = TensoReader(socket)
+            val (reusing, fresh) = TensoReader(socket) to TensoReader(socket)
             fun bareRead(): TensoPacket? {
                 target.clear()
                 while (target.hasRemaining()) check(socket.read(target) >= 0)
                 return null
             }
             val ways =
-                mapOf("Bare channel read" to ::bareRead, "readReusingBuffer()" to reader::readReusingBuffer, "read()" to reader::read)
+                mapOf("Bare channel read" to ::bareRead, "readReusingBuffer()" to reusing::readReusingBuffer, "read()" to fresh::read)
             val samples = ways.mapValues { mutableListOf<Double>() }
             repeat(6 * ROUNDS) {
                 for ((name, read) in ways.entries.shuffled()) {
