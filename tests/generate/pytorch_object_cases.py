@@ -149,10 +149,12 @@ def float4(folder: Path, draw: Draw) -> Opens:
 
 @suite.case
 def parts(folder: Path, draw: Draw) -> Opens:
-    """The parts, as <tensor>.<role>, of the tensors in composite.pt, which are listed and refuse."""
+    """The parts, as <tensor>.<role>, of the tensors in composite.pt, which refuse to be read."""
     matrix = to_torch(draw.array("F32", (4, 6))).relu()
     whole = torch.quantize_per_tensor(matrix, 0.25, 3, torch.quint8)
-    rows = torch.quantize_per_channel(matrix, torch.arange(1, 5) / 8, torch.arange(4), 0, torch.qint8)
+    rows = torch.quantize_per_channel(
+        matrix, torch.arange(1, 5) / 8, torch.arange(4), 0, torch.qint8
+    )
     blocks, hybrid = matrix.to_sparse_bsr((2, 3)), matrix.to_sparse(1)
     nested = torch.nested.nested_tensor([matrix[0, :2], matrix[1]])
     raw = to_torch(draw.bytes(8))

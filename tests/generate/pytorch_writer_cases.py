@@ -107,7 +107,9 @@ def torchscript_frozen(folder: Path, draw: Draw) -> Opens:
     linear = torch.nn.Linear(*draw.shape(2)).eval()
     torch.jit.save(torch.jit.freeze(torch.jit.script(linear)), folder / FILE)
     constants = torch.jit.load(folder / FILE).code_with_constants[1].const_mapping
-    return Opens(folder / FILE, {f"CONSTANTS.{k}": describe_tensor(t) for k, t in constants.items()})
+    return Opens(
+        folder / FILE, {f"CONSTANTS.{k}": describe_tensor(t) for k, t in constants.items()}
+    )
 
 
 def _cut(folder: Path, draw: Draw, **options: Any) -> Refused:

@@ -88,7 +88,9 @@ def check_protocol_4(port: int) -> int:
         for checksum in (False, True):
             dumping = {"compress": True, "check_integrity": checksum}
             count += check(port, [array], [array], dumping, compress=True, checksum=checksum)
-    sparse = [scipy.sparse.coo_matrix(matrix.clip(1) - 1).asformat(f) for f in ("coo", "csr", "csc")]
+    sparse = [
+        scipy.sparse.coo_matrix(matrix.clip(1) - 1).asformat(f) for f in ("coo", "csr", "csc")
+    ]
     count += check(port, sparse, [each.toarray() for each in sparse], {})
     quantized = [
         tenso.QuantizedTensor.quantize(matrix, dtype, scheme, group_size=7, axis=1)
