@@ -31,6 +31,25 @@ pub(crate) fn parse<'de, V: Visitor<'de>>(what: &str, bytes: &'de [u8], visitor:
     })
 }
 
+/// `bytes` with quotes around the `NaN` and `Infinity` that Python writes and JSON lacks, if it has any.
+pub(crate) fn quote_non_finite(mut bytes: &[u8]) -> Option<Vec<u8>> {
+    let (mut quoted, mut found) = (Vec::new(), false);
+    let (mut in_string, mut escaped) = (false, false);
+    while let Some((&byte, rest)) = bytes.split_first() {
+        let words: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+        if !in_string && let Some(word) = words.into_iter().find(|word| bytes.starts_with(word)) {
+            quoted.extend([b"\"", word, b"\""].concat());
+            (bytes, found) = (&bytes[word.len()..], true);
+            continue;
+        }
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        quoted.push(byte);
+        bytes = rest;
+    }
+    found.then_some(quoted)
+}
+
 /// As much of a file's text as belongs in a message.
 pub(crate) fn excerpt(text: &str) -> &str {
     text.char_indices().nth(300).map_or(text, |(end, _)| &text[..end])

@@ -56,7 +56,11 @@ impl Index {
         if source.size() > limits::INDEX_BYTES {
             return Err(Error::limit("the index's size in bytes", source.size(), limits::INDEX_BYTES));
         }
-        let mut text = without_byte_order_mark(source.read_vec("the index", 0, source.size())?);
+        let read = || source.read_vec("the index", 0, source.size()).map(without_byte_order_mark);
+        Self::parse(read()?).or_else(|error| Self::parse(json::quote_non_finite(&read()?).ok_or(error)?))
+    }
+
+    fn parse(mut text: Vec<u8>) -> Result<Self> {
         let mut reader = Reader {
             text: &text,
             rows: Vec::new(),
@@ -67,7 +71,7 @@ impl Index {
         let outcome = json::parse("the index", &text, &mut reader);
         let Reader { rows, escaped, shards, refusal, .. } = reader;
         if !refusal.map_or(outcome, Err)? {
-            let start = diagnosis::quote(&head);
+            let start = diagnosis::quote(&text[..text.len().min(diagnosis::HEAD_BYTES as usize)]);
             return Err(Error::malformed(format!(
                 "this is JSON without a \"weight_map\", so neither an index nor weights; it starts {start}"
             )));

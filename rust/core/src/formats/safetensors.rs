@@ -67,15 +67,15 @@ fn describe(source: &Arc<dyn Source>) -> Result<Catalog> {
     }
     let header = source.read_vec("its header", 8, length)?;
     let unpadded = header.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    let (header, size) = (&header[..unpadded], source.size());
+    parse(header, 8 + length, size)
+        .or_else(|error| parse(&json::quote_non_finite(header).ok_or(error)?, 8 + length, size))
+}
 
-    let mut reader = Header {
-        data_start: 8 + length,
-        catalog: Catalog::default(),
-        ranges: Vec::new(),
-        refusal: None,
-        tensor: None,
-    };
-    let outcome = json::parse("the header", &header[..unpadded], &mut reader);
+fn parse(header: &[u8], data_start: u64, size: u64) -> Result<Catalog> {
+    let mut reader =
+        Header { data_start, catalog: Catalog::default(), ranges: Vec::new(), refusal: None, tensor: None };
+    let outcome = json::parse("the header", header, &mut reader);
     let Header { data_start, catalog, ranges, refusal, tensor } = reader;
     if let Some(error) = refusal.or(outcome.err()) {
         return Err(match tensor {
@@ -83,7 +83,7 @@ fn describe(source: &Arc<dyn Source>) -> Result<Catalog> {
             None => error,
         });
     }
-    check_coverage(&catalog.entries, ranges, data_start, source.size())?;
+    check_coverage(&catalog.entries, ranges, data_start, size)?;
     Ok(catalog)
 }
 

@@ -71,7 +71,7 @@ fn explain_text(head: &[u8]) -> Option<String> {
             return None;
         } else {
             format!(
-                "this is text and not weights; if it is a server's reply, download the file again (it starts {start})"
+                "this is text, and neither weights nor a JSON index; if it is a server's reply, download the file again (it starts {start})"
             )
         },
     )

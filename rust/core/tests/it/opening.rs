@@ -78,6 +78,15 @@ fn an_index_in_utf_16_opens() {
 }
 
 #[test]
+fn the_nan_that_python_writes_stops_neither_an_index_nor_a_header() {
+    let index = br#"{"metadata": {"loss": NaN, "best": -Infinity}, "weight_map": {"\"NaN": "x"}}"#;
+    let header = r#"{"__metadata__":{"loss":NaN},"\"NaN":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}"#;
+    let files =
+        [("model.safetensors.index.json", index.to_vec()), ("x", safetensors_with_header(header, &[7]))];
+    assert_eq!(list(&files).unwrap(), "\"NaN");
+}
+
+#[test]
 fn paths_that_could_leave_the_folder_are_refused() {
     for path in ["../x", "a/../x", "/x", "C:\\x", "c:/x", "\\\\host\\x", "..\\x"] {
         let error = list(&[("model.safetensors.index.json", index(&[("a", path)])), ("x", weights("a"))])
