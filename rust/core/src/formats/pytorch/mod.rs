@@ -23,6 +23,7 @@ mod tests;
 mod walk;
 
 use std::sync::Arc;
+use std::{panic, thread};
 
 use super::{Format, zip};
 use crate::catalog::Catalog;
@@ -41,7 +42,18 @@ fn is_tar(head: &[u8]) -> bool {
     head.get(257..262) == Some(b"ustar") && head.windows(9).any(|name| name == b"sys_info\0")
 }
 
+/// Works on a thread of its own: walking a deeply nested pickle takes more stack than a JVM promises native code.
 fn describe(source: &Arc<dyn Source>) -> Result<Catalog> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("tensormap".into());
+        match builder.spawn_scoped(scope, || describe_here(source)) {
+            Ok(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            Err(_) => describe_here(source),
+        }
+    })
+}
+
+fn describe_here(source: &Arc<dyn Source>) -> Result<Catalog> {
     let head = source.read_vec("the header", 0, source.size().min(4096))?;
     if zip::first_name(&head).is_some() {
         archive::describe(source)
