@@ -19,7 +19,9 @@ def _indexes(file: h5py.File, draw: Draw) -> None:
 
     for label, filters in ("plain", {}), ("gzip", {"compression": "gzip"}):
         add(f"{label}/roomy", [7, 9], chunks=(2, 4), maxshape=(20, 30), **filters)
-        add(f"{label}/last_unlimited", [5, 7, 9], chunks=(2, 3, 4), maxshape=(9, 7, None), **filters)
+        add(
+            f"{label}/last_unlimited", [5, 7, 9], chunks=(2, 3, 4), maxshape=(9, 7, None), **filters
+        )
         add(f"{label}/deep_tree", [13, 15], chunks=(1, 1), maxshape=(None, None), **filters)
         add(f"{label}/super_blocks", [300], chunks=(1,), maxshape=(None,), **filters)
         add(f"{label}/single", [6, 5], chunks=(6, 5), **filters)
@@ -34,7 +36,9 @@ def _indexes(file: h5py.File, draw: Draw) -> None:
 
 def _paged_indexes(file: h5py.File, draw: Draw) -> None:
     for name, size, limit in ("fixed", 3_100, 3_100), ("extensible", 140_000, None):
-        dataset = file.create_dataset(name, [size], "i2", chunks=(1,), maxshape=[limit], fillvalue=9)
+        dataset = file.create_dataset(
+            name, [size], "i2", chunks=(1,), maxshape=[limit], fillvalue=9
+        )
         for start in 3, size - 1_000, size - 5:
             dataset[start : start + 5] = draw.array("I16", [5])
 
