@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let start = Instant::now();
     let checkpoint = Checkpoint::open(path)?;
-    // A large read keeps the storage busy by itself, while touching a mapping does not.
+    // A large read uses several threads by itself, while touching a mapping waits for one fault at a time.
     let warming = maps.then(|| checkpoint.warm()).transpose()?;
     let (mut total, mut copies, mut views) = (0, Vec::new(), Vec::new());
     for info in checkpoint.tensors_in_file_order()? {
