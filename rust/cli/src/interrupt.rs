@@ -34,7 +34,7 @@ impl Interrupt {
     /// Ends the process by the signal that has come, if any, so that the shell sees it.
     pub fn deliver(&self) {
         if let signal @ 1.. = self.0.load(Ordering::Relaxed) {
-            // If it fails, the command still ends with an error.
+            // If it fails, the command still ends as its work did.
             let _ = low_level::emulate_default_handler(signal as i32);
         }
     }

@@ -3,10 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod commands;
-mod debug;
 mod filter;
 mod interrupt;
 mod json;
+mod logging;
 mod numbers;
 mod output;
 mod progress;
@@ -33,7 +33,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    debug::show_log_if_asked();
+    logging::show_log();
     let mut out = Output::new();
     let outcome = match Arguments::try_parse() {
         Ok(arguments) => arguments.command.run(&mut out),

@@ -83,7 +83,8 @@ impl Error {
         self.0.file.as_deref()
     }
 
-    /// The absent files of a [`ErrorKind::MissingFile`], or the choices of an [`ErrorKind::Ambiguous`].
+    /// The absent files of a [`ErrorKind::MissingFile`], the choices of an [`ErrorKind::Ambiguous`], or the file of an
+    /// [`ErrorKind::AlreadyExists`].
     pub fn paths(&self) -> &[PathBuf] {
         &self.0.paths
     }

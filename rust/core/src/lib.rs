@@ -9,6 +9,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! Items that these pages hide serve the JNI bridge, and may change in any release.
 
 mod catalog;
 mod checkpoint;
@@ -42,4 +44,4 @@ pub use crate::sys::{Access, MappedBytes};
 pub use crate::tensor::{FileRange, Tensor};
 pub use crate::verify::Verification;
 pub use crate::warm::{Selection, WarmProgress, Warming};
-pub use crate::write::{WriteOptions, Writer, convert};
+pub use crate::write::{CheckpointWriter, WriteOptions, convert};

@@ -15,21 +15,25 @@ pub trait Source: Send + Sync {
     fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()>;
 
     /// Whether reading out of order costs far more than reading in order, as in a deflate stream.
+    #[doc(hidden)]
     fn is_sequential(&self) -> bool {
         false
     }
 
     /// Lays `ranges` end to end in `dst`, which is exactly as long as they are together.
+    #[doc(hidden)]
     fn read_ranges(&self, ranges: &[Range<u64>], dst: &mut [u8]) -> Result<()> {
         read_each(self, ranges, dst)
     }
 
     /// Like [`read_at`](Self::read_at), but may give up and return false where it would wait for storage.
+    #[doc(hidden)]
     fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
         self.read_at(offset, dst).map(|()| true)
     }
 
     /// A hint that `range` is about to be read.
+    #[doc(hidden)]
     fn will_read(&self, range: Range<u64>) {
         let _ = range;
     }

@@ -25,7 +25,7 @@ natives! {
         writer.description(tensor.name(), tensor.dtype(), tensor.shape(), tensor.size_in_bytes());
         writer.count(tensor.read_threads().min(jint::MAX as usize));
         match (tensor.file_range(), tensor.source_range()) {
-            (Ok(range), _) => writer.byte(1).path(range.path()).long(range.byte_offset()),
+            (Ok(range), _) => writer.byte(1).path(range.path()).long(range.file_offset()),
             (_, Some(range)) => writer.byte(2).long(range.start),
             _ => writer.byte(0),
         };

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use jni::objects::JByteArray;
 use jni::sys::{jint, jlong};
-use tensormap::{Checkpoint, DType, Error, ErrorKind, Tensor, Value, WriteOptions, Writer};
+use tensormap::{Checkpoint, CheckpointWriter, DType, Error, ErrorKind, Tensor, Value, WriteOptions};
 
 use crate::entry::Result;
 use crate::handle::Handle;
@@ -13,10 +13,10 @@ use crate::memory::Address;
 use crate::wire::{self, Reader};
 
 /// Empty once committed.
-struct Slot(Mutex<Option<Writer>>);
+struct Slot(Mutex<Option<CheckpointWriter>>);
 
 impl Slot {
-    fn with<T>(&self, call: impl FnOnce(&mut Writer) -> tensormap::Result<T>) -> Result<T> {
+    fn with<T>(&self, call: impl FnOnce(&mut CheckpointWriter) -> tensormap::Result<T>) -> Result<T> {
         Ok(call(self.0.lock().map_err(|_| ended())?.as_mut().ok_or_else(ended)?)?)
     }
 }
@@ -31,7 +31,7 @@ natives! {
     fn create(env, request: JByteArray<'local>) -> Handle<Slot> {
         let mut request = Reader::of(env, &request)?;
         let path = request.path();
-        Ok(Handle::new(Slot(Mutex::new(Some(Writer::create(path, &options(&mut request))?)))))
+        Ok(Handle::new(Slot(Mutex::new(Some(CheckpointWriter::create(path, &options(&mut request))?)))))
     }
 
     fn begin(env, writer: Handle<Slot>, request: JByteArray<'local>, given_bytes: jlong) -> () {
@@ -92,7 +92,7 @@ fn options(request: &mut Reader) -> WriteOptions {
             "overwrite" => options.overwrite(value != 0),
             "shardSizeInBytes" => options.shard_size_in_bytes(value),
             "cast" => options.cast(dtype_at(value as usize)),
-            "alignment" => options.alignment(value),
+            "alignmentInBytes" => options.alignment_in_bytes(value),
             "compress" => options.compress(value != 0),
             "tensoProtocol" => options.tenso_protocol(value as u8),
             "dropMetadata" => options.drop_metadata(value != 0),

@@ -10,7 +10,7 @@ use tensormap::{Checkpoint, ErrorKind, OpenOptions, Result, Selection, WarmMetho
 use super::Verdict;
 use crate::filter::Filter;
 use crate::output::{Output, complain};
-use crate::{json, progress, text};
+use crate::{json, logging, progress, text};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -68,6 +68,7 @@ pub fn warm(arguments: &WarmArguments, out: &mut Output) -> Result<Verdict> {
             Method::Map => WarmMethod::Map,
         });
     }
+    logging::hide_warnings();
     let started = Instant::now();
     let checkpoint = Checkpoint::open_with(&arguments.shared.path, &options)?;
     let warming = arguments.shared.select(&checkpoint)?.warm()?;

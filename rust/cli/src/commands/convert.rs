@@ -64,12 +64,13 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
         });
     options = arguments.cast.into_iter().fold(options, WriteOptions::cast);
     options = arguments.shard_size.into_iter().fold(options, WriteOptions::shard_size_in_bytes);
-    options = arguments.alignment.into_iter().fold(options, WriteOptions::alignment);
+    options = arguments.alignment.into_iter().fold(options, WriteOptions::alignment_in_bytes);
     options = arguments.tenso_protocol.into_iter().fold(options, WriteOptions::tenso_protocol);
     let outcome = tensormap::convert(&source, &arguments.target, &options);
     // This clears the progress bar.
     drop(options);
-    let path = outcome.inspect_err(|_| interrupt.deliver())?;
+    interrupt.deliver();
+    let path = outcome?;
     out.line(&format!("Wrote {count} tensor{} to {}", if count == 1 { "" } else { "s" }, path.display()));
     Ok(Verdict::Passed)
 }

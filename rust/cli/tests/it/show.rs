@@ -12,8 +12,9 @@ fn statistics_leave_out_what_is_not_finite_and_count_it() {
         "name w|dtype F32|shape [2, 3]|elements 6|size 24 B|min 0.0|max 4.0|mean 2.0|std 2.0|NaN 1|infinite 1|\
          zero 2||[0, 0] 0.0 4.0 NaN|[1, 0] -inf 0.0|... and 1 more"
     );
-    let shown = run(&["show", &path, "--json", "--offset", "1", "--limit", "3"]).json();
+    let shown = run(&["show", &path, "--json", "--element-offset", "1", "--limit", "3"]).json();
     assert_eq!((&shown["values"], &shown["nan_count"]), (&json!([4.0, "NaN", "-Infinity"]), &json!(1)));
+    assert_eq!(shown["element_offset"], 1);
 }
 
 #[test]
@@ -46,7 +47,7 @@ fn wide_integers_and_complex_numbers_are_exact() {
     assert_eq!([&show("c")["values"], &show("c")["max"]], [&json!([[3.0, -4.0]]), &json!(5.0)]);
     assert_eq!(run(&["show", &path, "c"]).lines().last().unwrap(), "[] 3.0-4.0i");
     assert_eq!([&show("empty")["values"], &show("empty")["mean"]], [&json!([]), &json!(null)]);
-    run(&["show", &path]).assert_fails(1, "3 tensors");
+    run(&["show", &path]).assert_fails(2, "3 tensors");
     run(&["show", &path, "emtpy"]).assert_fails(1, "empty");
 }
 

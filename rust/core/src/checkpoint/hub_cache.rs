@@ -17,8 +17,10 @@ const SHORT_HASH: usize = 7;
 /// The folder of `model` at `revision` in the Hugging Face cache of this user.
 ///
 /// `model` is an id such as `org/name`. `revision` is a branch, a tag or a commit; `None` is `main`, or else the only
-/// snapshot there is. The cache is at `HF_HUB_CACHE`, `HF_HOME/hub` or `XDG_CACHE_HOME/huggingface/hub`, whichever is
-/// set first, and otherwise under `~/.cache`.
+/// snapshot there is. The cache is at `HF_HUB_CACHE`, `HUGGINGFACE_HUB_CACHE`, `HF_HOME/hub` or
+/// `XDG_CACHE_HOME/huggingface/hub`, whichever is set first, and otherwise under `~/.cache`.
+///
+/// It fails with `MissingFile` if the cache lacks it, and with `Ambiguous` if several snapshots fit.
 pub fn find_cached(model: &str, revision: Option<&str>) -> Result<PathBuf> {
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));

@@ -45,6 +45,9 @@ impl Checkpoint {
     /// Opens a folder, an index or a weights file, by the rules in `docs/opening.md`.
     ///
     /// With an index, this checks that every shard exists and leaves each header until it is needed.
+    ///
+    /// It fails with `MissingFile`, naming every absent shard; with `Ambiguous` if a folder holds several checkpoints;
+    /// and with `Malformed` if a file is damaged or is not weights.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &OpenOptions::new())
     }

@@ -39,8 +39,8 @@ impl OpenOptions {
         self
     }
 
-    /// The most threads that one large read or listing uses, the caller's included. Zero, the default, is one for
-    /// each core.
+    /// The most threads that one large read uses, the caller's included. Zero, the default, is one for each core. A
+    /// listing mostly waits for storage, and uses twice as many unless this is one.
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;

@@ -120,7 +120,7 @@ impl MappedBytes {
         Self { mapping, range: range.start as usize..range.end as usize }
     }
 
-    /// The first byte, at any alignment. Write through it only if [`is_writable`](Self::is_writable).
+    /// The first byte, at any alignment. Write through it only if the mapping is copy-on-write.
     pub fn as_ptr(&self) -> *const u8 {
         self.mapping.raw.as_ptr().wrapping_add(self.range.start)
     }
@@ -133,11 +133,6 @@ impl MappedBytes {
     /// Whether there are no bytes.
     pub fn is_empty(&self) -> bool {
         self.range.is_empty()
-    }
-
-    /// Whether this is a private copy-on-write mapping.
-    pub fn is_writable(&self) -> bool {
-        self.mapping.writable
     }
 
     /// Borrows the bytes, without copying.

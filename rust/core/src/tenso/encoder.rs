@@ -83,6 +83,7 @@ impl<W: Write> Encoder<W> {
 
     /// Goes on as if the current tensor's remaining bytes had been written, and returns how many those are. The
     /// caller sends them itself, as a gathered write does. With a checksum or compression it is `InvalidArgument`.
+    #[doc(hidden)]
     pub fn skip_body(&mut self) -> Result<u64> {
         if self.options.checksum || self.options.compress {
             return Err(Error::invalid_argument(

@@ -18,6 +18,8 @@ pub struct PacketInfo {
 
 impl PacketInfo {
     /// Parses the header that starts `head`. The rest of the packet need not be there.
+    ///
+    /// A header that is cut short or damaged is `Malformed`; an unknown protocol, dtype or flag is `Unsupported`.
     #[inline]
     pub fn parse(head: &[u8]) -> Result<Self> {
         let source = Borrowed(head);
@@ -82,6 +84,7 @@ impl PacketInfo {
 
     /// Where the row-major, little-endian bytes lie, if the packet is dense, uncompressed and has no checksum.
     /// The packet ends where they do, and using them is all that there is to decoding it.
+    #[doc(hidden)]
     pub fn plain_body(&self) -> Option<Range<u64>> {
         self.plain_body.clone()
     }

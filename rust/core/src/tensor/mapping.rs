@@ -14,7 +14,7 @@ use crate::sys::MappedBytes;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileRange<'a> {
     path: &'a Path,
-    byte_offset: u64,
+    file_offset: u64,
     size_in_bytes: u64,
 }
 
@@ -25,8 +25,8 @@ impl<'a> FileRange<'a> {
     }
 
     /// Where the bytes start, from the start of the file.
-    pub fn byte_offset(&self) -> u64 {
-        self.byte_offset
+    pub fn file_offset(&self) -> u64 {
+        self.file_offset
     }
 
     /// How many bytes there are.
@@ -39,17 +39,20 @@ impl Tensor {
     /// Where its bytes lie. If they cannot be mapped, the error is `Unsupported` and says why.
     pub fn file_range(&self) -> Result<FileRange<'_>> {
         let (file, range) = self.in_file()?;
-        Ok(FileRange { path: file.path(), byte_offset: range.start, size_in_bytes: range.end - range.start })
+        Ok(FileRange { path: file.path(), file_offset: range.start, size_in_bytes: range.end - range.start })
     }
 
-    /// Its bytes, read-only and without a copy. All the tensors of a file share one mapping.
+    /// Its bytes, read-only and without a copy. All the tensors of a file share one mapping, which lasts while
+    /// any result of this call does.
+    ///
+    /// It fails as [`file_range`](Self::file_range) does, and with `TooManyMappings` at the limit on live mappings.
     pub fn map(&self) -> Result<MappedBytes> {
         let (file, range) = self.in_file()?;
         file.map(range).map_err(|error| self.named(error))
     }
 
     /// `length` of its bytes from `byte_offset`, in a new, writable mapping whose changes never reach the file or
-    /// any other mapping. A page is copied when it is first written.
+    /// any other mapping. A page is copied when it is first written. It fails as [`map`](Self::map) does.
     pub fn map_copy_on_write(&self, byte_offset: u64, length: u64) -> Result<MappedBytes> {
         let (file, range) = self.in_file()?;
         self.check_range("bytes", byte_offset, length, self.size_in_bytes())?;
@@ -59,6 +62,7 @@ impl Tensor {
 
     /// Where its row-major, little-endian bytes lie in the [`Source`](crate::Source) that it came from, if they lie
     /// there in one piece. It is `None` for a tensor from a file, which has a [`file_range`](Self::file_range).
+    #[doc(hidden)]
     pub fn source_range(&self) -> Option<Range<u64>> {
         let (number, range) = self.in_one_piece().ok()?;
         self.header.origins[number].file.is_none().then_some(range)

@@ -80,6 +80,7 @@ impl Tensor {
 
     /// How many threads can usefully read it at once: those of the [`OpenOptions`](crate::OpenOptions), or one
     /// where it decodes best in order.
+    #[doc(hidden)]
     pub fn read_threads(&self) -> usize {
         if self.bytes.is_sequential() { 1 } else { self.header.shared.options.thread_count() }
     }

@@ -45,6 +45,7 @@ impl Tensor {
     ///
     /// A caller that gathers one batch in pieces uses this until it fails, and then announces the rest with
     /// [`prefetch_rows`](Self::prefetch_rows).
+    #[doc(hidden)]
     pub fn gather_cached_rows(&self, rows: &[u64], mut dst: &mut [f32]) -> Result<bool> {
         let (length, decoder) = (self.check_destination(rows, dst)?, self.float_decoder()?);
         for (first, count) in runs(rows) {

@@ -1,4 +1,4 @@
-//! Writing checkpoints. [`Writer`] checks and casts tensors, a `Target` lays them out in one format, and
+//! Writing checkpoints. [`CheckpointWriter`] checks and casts tensors, a `Target` lays them out in one format, and
 //! `Staging` keeps its files out of sight until they are whole.
 
 #![forbid(unsafe_code)]
@@ -20,4 +20,4 @@ mod zt;
 
 pub use self::convert::convert;
 pub use self::options::WriteOptions;
-pub use self::writer::Writer;
+pub use self::writer::CheckpointWriter;

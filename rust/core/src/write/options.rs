@@ -15,7 +15,7 @@ pub(super) const USE_DROP_METADATA: &str = "the option to drop metadata (--drop-
 type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) -> Result<()> + Send + Sync>;
 
-/// Options for [`Writer`](crate::Writer) and [`convert`](crate::convert). They are checked when used, and one
+/// Options for [`CheckpointWriter`](crate::CheckpointWriter) and [`convert`](crate::convert). They are checked when used, and one
 /// that the target's format lacks is an error.
 #[derive(Clone, Default)]
 #[must_use]
@@ -57,7 +57,7 @@ impl WriteOptions {
 
     /// Starts each tensor of a .zt file at a multiple of `bytes`, a power of two from 4,096 to 2 MiB. The
     /// default, 65,536, is the canonical one.
-    pub fn alignment(self, bytes: u64) -> Self {
+    pub fn alignment_in_bytes(self, bytes: u64) -> Self {
         Self { alignment: Some(bytes), ..self }
     }
 
@@ -83,9 +83,11 @@ impl WriteOptions {
         Self { drop_metadata, ..self }
     }
 
-    /// Has a conversion keep only the tensors whose names `keep` accepts.
+    /// Has a conversion keep only the tensors whose names `keep` accepts, as must any earlier filter.
     pub fn filter(self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Self { filter: Some(Arc::new(keep)), ..self }
+        let earlier = self.filter;
+        let both = move |name: &str| earlier.as_ref().is_none_or(|keep| keep(name)) && keep(name);
+        Self { filter: Some(Arc::new(both)), ..self }
     }
 
     /// Has a conversion call `report` with the source's bytes copied so far and in all. An error from it stops

@@ -228,5 +228,5 @@ impl Drop for Staging {
 
 fn exists(path: &Path) -> Error {
     let message = "the file already exists; to replace it, use the overwrite option (--overwrite)";
-    Error::new(ErrorKind::AlreadyExists, message).in_file(path)
+    Error::new(ErrorKind::AlreadyExists, message).in_file(path).with_paths(vec![path.to_owned()])
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::{Checkpoint, DType, ErrorKind, Result, WriteOptions, Writer};
+use crate::{Checkpoint, CheckpointWriter, DType, ErrorKind, Result, WriteOptions};
 
 type Hook = Box<dyn FnMut() -> io::Result<()>>;
 
@@ -28,7 +28,7 @@ const TENSOR_BYTES: usize = 36;
 /// Six tensors, out of order, whose bytes tell their generation.
 fn write(path: &Path, generation: u8, shards: u64) -> Result<PathBuf> {
     let options = WriteOptions::new().overwrite(true).shard_size_in_bytes(6 * TENSOR_BYTES as u64 / shards);
-    let mut writer = Writer::create(path, &options)?;
+    let mut writer = CheckpointWriter::create(path, &options)?;
     for number in [1, 0, 2, 3, 4, 5] {
         writer.write_bytes(&format!("t{number}"), DType::I32, &[9], &[generation + number; TENSOR_BYTES])?;
     }
@@ -119,7 +119,7 @@ fn without_overwrite_the_shards_of_a_root_that_was_moved_aside_are_kept() {
     let folder = folder_with("model.zt", 3);
     let (root, aside) = (folder.path().join("model.zt"), folder.path().join("model.zt.bak"));
     fs::rename(&root, &aside).unwrap();
-    Writer::create(&root, &WriteOptions::new()).unwrap().commit().unwrap();
+    CheckpointWriter::create(&root, &WriteOptions::new()).unwrap().commit().unwrap();
     fs::rename(&aside, &root).unwrap();
     assert_eq!(generation(&root).unwrap(), OLD);
 }

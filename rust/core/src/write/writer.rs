@@ -21,17 +21,18 @@ const PIECE_FLOATS: usize = 32 << 10;
 
 /// Writes a checkpoint a tensor at a time, in the format that the path's ending names.
 ///
-/// Each call has copied its data when it returns, and memory use does not grow with a tensor's size. Nothing
-/// shows under the target's name until [`commit`](Self::commit); dropping the writer removes what it wrote.
+/// Each call has copied its data when it returns, and memory use does not grow with a tensor's size, except that a
+/// compressed member of a Tenso bundle is held until it is whole. Nothing shows under the target's name until
+/// [`commit`](Self::commit); dropping the writer removes what it wrote.
 ///
 /// A tensor that is refused before its first byte changes nothing. After any other failure, every call fails.
 ///
 /// ```
-/// use tensormap::{Checkpoint, DType, WriteOptions, Writer};
+/// use tensormap::{Checkpoint, DType, WriteOptions, CheckpointWriter};
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("model.safetensors");
-/// let mut writer = Writer::create(&path, &WriteOptions::new())?;
+/// let mut writer = CheckpointWriter::create(&path, &WriteOptions::new())?;
 /// writer.write_bytes("mask", DType::U8, &[4], &[1, 0, 0, 1])?;
 /// writer.begin("weight", DType::BF16, &[2, 2])?;
 /// writer.append_floats(&[1.0, 2.0])?;
@@ -40,7 +41,7 @@ const PIECE_FLOATS: usize = 32 << 10;
 /// # assert_eq!(checkpoint.info("weight")?.size_in_bytes(), 8);
 /// # Ok::<(), tensormap::Error>(())
 /// ```
-pub struct Writer {
+pub struct CheckpointWriter {
     /// `None` after a failure.
     target: Option<Box<dyn Target>>,
     path: PathBuf,
@@ -76,7 +77,7 @@ impl Accepted {
     }
 }
 
-impl Writer {
+impl CheckpointWriter {
     /// Starts a checkpoint at `path`, which ends in `.safetensors`, `.zt` or another format's ending.
     ///
     /// It fails with [`ErrorKind::AlreadyExists`] if the checkpoint exists and may not be replaced, and with
@@ -116,7 +117,7 @@ impl Writer {
         self.append(bytes)
     }
 
-    /// Copies a tensor, or a view of one, from any checkpoint, with its attributes.
+    /// Copies a tensor, or a view of one, from any checkpoint, with its attributes. Any digest of it is checked first.
     ///
     /// A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
     pub fn write_tensor(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
@@ -226,6 +227,8 @@ impl Writer {
         tensor: &Tensor,
         copied: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
+        // Damage must not pass into a file with fresh digests.
+        tensor.verify_once()?;
         let arrays = if accepted.stored.parts.is_empty() { vec![tensor.clone()] } else { tensor.parts()? };
         self.start(accepted)?;
         let mut buffer = std::mem::take(&mut self.piece);
@@ -298,8 +301,8 @@ impl Writer {
     }
 }
 
-impl fmt::Debug for Writer {
+impl fmt::Debug for CheckpointWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Writer").field(&self.path).finish()
+        f.debug_tuple("CheckpointWriter").field(&self.path).finish()
     }
 }

@@ -57,7 +57,7 @@ fn check_tensor(tensor: &Tensor, answers: &Value) {
     if let Ok(range) = tensor.file_range() {
         let file = fs::read(range.path()).unwrap();
         assert!(
-            file[range.byte_offset() as usize..][..range.size_in_bytes() as usize] == bytes,
+            file[range.file_offset() as usize..][..range.size_in_bytes() as usize] == bytes,
             "{tensor:?}"
         );
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use tensormap::{Checkpoint, DType, Error, ErrorKind, Value, WriteOptions, Writer, convert};
+use tensormap::{Checkpoint, CheckpointWriter, DType, Error, ErrorKind, Value, WriteOptions, convert};
 
 use crate::support::{
     assert_mentions, bytes_of, copy_folder, fixtures, floats_of, folders_in, read_json, sha256,
@@ -65,7 +65,7 @@ fn canonical_files_equal_ztensors_byte_for_byte() {
         let copy = convert(
             &Checkpoint::open(packed.unwrap()).unwrap(),
             folder.path().join("copy.zt"),
-            &options.alignment(alignment),
+            &options.alignment_in_bytes(alignment),
         );
         assert!(fs::read(copy.unwrap()).unwrap() == fs::read(zt_fixture(case)).unwrap(), "{case}");
     }
@@ -102,7 +102,7 @@ fn converting_onto_itself_keeps_live_mappings() {
     for name in ["model.safetensors", "model.zt"] {
         let folder = tempfile::tempdir().unwrap();
         let (path, options) = (folder.path().join(name), WriteOptions::new().overwrite(true));
-        let mut writer = Writer::create(&path, &options.clone().shard_size_in_bytes(8)).unwrap();
+        let mut writer = CheckpointWriter::create(&path, &options.clone().shard_size_in_bytes(8)).unwrap();
         for (name, value) in [("a", 1.5), ("b", 2.5), ("c", 3.5)] {
             writer.begin(name, DType::F32, &[2]).unwrap();
             writer.append_floats(&[value; 2]).unwrap();
@@ -165,7 +165,9 @@ fn a_filter_chooses_tensors_and_progress_can_stop_a_conversion() {
     let stop = |done, total| if done == total { Err(Error::new(ErrorKind::Io, "stopped")) } else { Ok(()) };
     assert_mentions(&convert(&source, &path, &WriteOptions::new().progress(stop)).unwrap_err(), &["stopped"]);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
-    let copy = convert(&source, &path, &WriteOptions::new().filter(move |name| name == first)).unwrap();
+    let copy =
+        convert(&source, &path, &WriteOptions::new().filter(move |name| name == first).filter(|_| true))
+            .unwrap();
     assert_eq!(Checkpoint::open(copy).unwrap().tensors().unwrap().len(), 1);
 }
 
@@ -176,7 +178,7 @@ fn a_view_of_a_sparse_tensor_is_written_dense() {
     let tensors = source.tensors().unwrap().into_iter().map(|info| source.tensor(info.name()).unwrap());
     let sparse = tensors.into_iter().find(|tensor| !tensor.parts().unwrap().is_empty()).unwrap();
     let view = sparse.narrow(1, 1, sparse.shape()[1] - 1).unwrap();
-    let mut writer = Writer::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
+    let mut writer = CheckpointWriter::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
     writer.write_tensor("view", &view).unwrap();
     let copy = Checkpoint::open(writer.commit().unwrap()).unwrap().tensor("view").unwrap();
     assert!(copy.parts().unwrap().is_empty() && bytes_of(&copy) == bytes_of(&view));

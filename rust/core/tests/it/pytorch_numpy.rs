@@ -156,7 +156,7 @@ fn whatever_is_contiguous_is_mapped_and_tied_weights_share_their_bytes() {
     let ranges = |path| {
         let checkpoint = open(path);
         let range =
-            |name| checkpoint.tensor(name).unwrap().file_range().ok().map(|range| range.byte_offset());
+            |name| checkpoint.tensor(name).unwrap().file_range().ok().map(|range| range.file_offset());
         checkpoint.tensors().unwrap().iter().map(|info| range(info.name())).collect::<Vec<_>>()
     };
     for path in

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use tensormap::tenso::{self, Framer, Member, Options, PacketInfo};
-use tensormap::{Checkpoint, DType, ErrorKind, Result, Tensor, WriteOptions, Writer};
+use tensormap::{Checkpoint, CheckpointWriter, DType, ErrorKind, Result, Tensor, WriteOptions};
 
 use crate::support::*;
 
@@ -228,7 +228,7 @@ fn a_plain_body_is_mapped_from_a_file_and_located_in_memory() {
         .unwrap()
         .tensor("tensor")
         .unwrap();
-    assert_eq!((tensor.file_range().unwrap().byte_offset(), tensor.source_range()), (256, None));
+    assert_eq!((tensor.file_range().unwrap().file_offset(), tensor.source_range()), (256, None));
 
     let tensor = Tensor::from_source("t", DType::U8, &[2, 3], Arc::new(vec![0, 1, 2, 3, 4, 5])).unwrap();
     let (row, column) = (tensor.select(0, 1).unwrap(), tensor.select(1, 1).unwrap());
@@ -245,7 +245,8 @@ fn a_converted_file_is_the_packet_that_python_wrote() {
     let folder = tempfile::tempdir().unwrap();
     for case in ["v2-f32", "v4-bf16", "v4-empty", "v4-bundle"] {
         let (source, path) = (decode(&packet(case)).unwrap(), folder.path().join(format!("{case}.tenso")));
-        let mut writer = Writer::create(&path, &WriteOptions::new().tenso_protocol(packet(case)[4])).unwrap();
+        let mut writer =
+            CheckpointWriter::create(&path, &WriteOptions::new().tenso_protocol(packet(case)[4])).unwrap();
         for info in source.tensors_in_file_order().unwrap() {
             writer.write_tensor(info.name(), &source.tensor(info.name()).unwrap()).unwrap();
         }
@@ -260,7 +261,8 @@ fn a_file_holds_any_names_in_any_order() {
     for names in [&[][..], &["tensor"], &["w"], &["tensor", "a", ""], &["a.b", "tensor"]] {
         for compress in [false, true] {
             let mut writer =
-                Writer::create(&path, &WriteOptions::new().overwrite(true).compress(compress)).unwrap();
+                CheckpointWriter::create(&path, &WriteOptions::new().overwrite(true).compress(compress))
+                    .unwrap();
             let bytes = |name: &str| name.repeat(100_000).into_bytes();
             for name in names {
                 writer.write_bytes(name, DType::U8, &[bytes(name).len() as u64], &bytes(name)).unwrap();
@@ -288,15 +290,17 @@ fn what_a_file_cannot_hold_names_the_option() {
     assert_mentions(&convert(training, WriteOptions::new()).unwrap_err(), &["out.tenso", "--drop-metadata"]);
     assert_mentions(&convert(floats, WriteOptions::new()).unwrap_err(), &["F8_", "--cast"]);
     assert_mentions(&convert(floats, WriteOptions::new().shard_size_in_bytes(1)).unwrap_err(), &["shards"]);
-    let elsewhere =
-        Writer::create(folder.path().join("out.safetensors"), &WriteOptions::new().tenso_protocol(2));
+    let elsewhere = CheckpointWriter::create(
+        folder.path().join("out.safetensors"),
+        &WriteOptions::new().tenso_protocol(2),
+    );
     assert_mentions(&elsewhere.unwrap_err(), &[".tenso"]);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     convert(training, WriteOptions::new().drop_metadata(true)).unwrap();
     convert(floats, WriteOptions::new().overwrite(true).cast(DType::F32)).unwrap();
     convert("tenso/v4-quantized/packet.tenso", WriteOptions::new().overwrite(true)).unwrap();
 
-    let mut writer = Writer::create(&path, &WriteOptions::new().overwrite(true)).unwrap();
+    let mut writer = CheckpointWriter::create(&path, &WriteOptions::new().overwrite(true)).unwrap();
     let outcomes: Vec<_> =
         (0..256).map(|number| writer.write_bytes(&number.to_string(), DType::U8, &[], &[0])).collect();
     assert_mentions(outcomes[255].as_ref().unwrap_err(), &["255", "name filter"]);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use tensormap::{Checkpoint, DType, ErrorKind, OpenOptions, Result, WriteOptions, Writer, convert};
+use tensormap::{Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, WriteOptions, convert};
 
 use crate::support::{assert_mentions, copy_folder, fixtures, folders_in, read_json};
 
@@ -37,7 +37,7 @@ fn sound_fixtures_verify() {
 #[test]
 fn damage_is_reported_for_each_tensor_that_it_touches() {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
+    let mut writer = CheckpointWriter::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
     for (name, byte) in [("first", 1), ("second", 2), ("third", 3), ("tied", 1)] {
         writer.write_bytes(name, DType::U8, &[60_000], &[byte; 60_000]).unwrap();
     }
@@ -53,6 +53,8 @@ fn damage_is_reported_for_each_tensor_that_it_touches() {
     assert_eq!(view.verify().unwrap_err().kind(), ErrorKind::DigestMismatch);
     let converted = convert(&checkpoint, folder.path().join("copy.zt"), &WriteOptions::new());
     assert_eq!(converted.unwrap_err().kind(), ErrorKind::DigestMismatch);
+    let mut writer = CheckpointWriter::create(folder.path().join("view.zt"), &WriteOptions::new()).unwrap();
+    assert_eq!(writer.write_tensor("view", &view).unwrap_err().kind(), ErrorKind::DigestMismatch);
 
     let careful = Checkpoint::open_with(&path, &OpenOptions::new().verify_on_load(true)).unwrap();
     for _ in 0..2 {
@@ -63,7 +65,7 @@ fn damage_is_reported_for_each_tensor_that_it_touches() {
 #[test]
 fn only_the_first_load_verifies() {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
+    let mut writer = CheckpointWriter::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();
     writer.write_bytes("t", DType::U8, &[1], &[1]).unwrap();
     let path = writer.commit().unwrap();
     let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().verify_on_load(true)).unwrap();
@@ -95,20 +97,19 @@ fn zip_checksums_are_checked() {
         let Ok(range) = tensor.file_range() else { continue };
         let copy = folder.path().join("copy.npz");
         fs::copy(path.join(name), &copy).unwrap();
-        flip(&copy, range.byte_offset());
+        flip(&copy, range.file_offset());
         assert_mentions(&Checkpoint::open(copy).unwrap().verify().unwrap_err(), &["crc32", tensor.name()]);
         checked += 1;
     }
     assert!(checked > 0);
 }
 
-/// The files are zTensor's own, and lie beside the checkout. Without them there is nothing to try.
+/// The files are zTensor's own, and are not in this repository. `TENSORMAP_ZT_CONFORMANCE` names their folder.
 #[test]
 fn zt_conformance_files_give_their_expected_outcome() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/zt-conformance");
-    if !folder.exists() {
-        return eprintln!("{} is absent, so no conformance file was tried", folder.display());
-    }
+    let Some(folder) = std::env::var_os("TENSORMAP_ZT_CONFORMANCE").map(std::path::PathBuf::from) else {
+        return eprintln!("TENSORMAP_ZT_CONFORMANCE is not set, so no conformance file was tried");
+    };
     let expected = read_json(&folder.join("expected.json"));
     let cases = expected.as_object().unwrap();
     assert_eq!(cases.len(), 76);

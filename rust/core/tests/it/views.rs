@@ -101,7 +101,7 @@ fn only_a_contiguous_view_is_file_backed() {
     let folder = tempfile::tempdir().unwrap();
     let tensor = counting(&folder, &[4, 6]);
     let (whole, rows) = (tensor.file_range().unwrap(), tensor.narrow(0, 1, 2).unwrap());
-    assert_eq!(rows.file_range().unwrap().byte_offset(), whole.byte_offset() + 24);
+    assert_eq!(rows.file_range().unwrap().file_offset(), whole.file_offset() + 24);
     assert_eq!(rows.map().unwrap().len(), 48);
     assert_eq!(tensor.narrow(1, 1, 2).unwrap().map().unwrap_err().kind(), ErrorKind::Unsupported);
 }

@@ -51,7 +51,7 @@ fn cached(path: &Path) -> Vec<usize> {
 fn range_of(checkpoint: &Checkpoint, name: &str) -> Range<usize> {
     let tensor = checkpoint.tensor(name).unwrap();
     let range = tensor.file_range().unwrap();
-    range.byte_offset() as usize..(range.byte_offset() + range.size_in_bytes()) as usize
+    range.file_offset() as usize..(range.file_offset() + range.size_in_bytes()) as usize
 }
 
 fn touched_by(range: &Range<usize>) -> Range<usize> {

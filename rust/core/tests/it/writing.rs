@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tensormap::{Checkpoint, DType, ErrorKind, Value, WriteOptions, Writer};
+use tensormap::{Checkpoint, CheckpointWriter, DType, ErrorKind, Value, WriteOptions};
 
 use crate::support::{assert_mentions, bytes_of, floats_of, read_json};
 
@@ -43,7 +43,7 @@ fn draw(random: &mut fastrand::Rng, dtypes: &[DType]) -> Vec<Sample> {
 fn write(path: &Path, options: &WriteOptions, samples: &[Sample], random: &mut fastrand::Rng) -> PathBuf {
     let mut shuffled: Vec<_> = samples.iter().collect();
     random.shuffle(&mut shuffled);
-    let mut writer = Writer::create(path, options).unwrap();
+    let mut writer = CheckpointWriter::create(path, options).unwrap();
     for Sample { name, dtype, shape, bytes } in shuffled {
         writer.begin(name, *dtype, shape).unwrap();
         let piece = random.usize(1..=bytes.len().max(1));
@@ -77,7 +77,7 @@ fn files(folder: &Path) -> Vec<(String, Vec<u8>)> {
 }
 
 fn offset_of(checkpoint: &Checkpoint, name: &str) -> u64 {
-    checkpoint.tensor(name).unwrap().file_range().unwrap().byte_offset()
+    checkpoint.tensor(name).unwrap().file_range().unwrap().file_offset()
 }
 
 fn dtypes_but(names: &[&str], quantized: bool) -> Vec<DType> {
@@ -114,8 +114,10 @@ fn zt_round_trips_to_the_same_bytes_in_any_order() {
         samples.sort_by(|a, b| a.name.cmp(&b.name));
         let (alignment, compress) = (if seed & 1 == 0 { 65536 } else { 4096 }, seed & 2 != 0);
         let shard_size = if seed & 4 == 0 { u64::MAX } else { random.u64(1..2000) };
-        let options =
-            WriteOptions::new().alignment(alignment).compress(compress).shard_size_in_bytes(shard_size);
+        let options = WriteOptions::new()
+            .alignment_in_bytes(alignment)
+            .compress(compress)
+            .shard_size_in_bytes(shard_size);
         let [first, second, plain] = [(); 3].map(|()| tempfile::tempdir().unwrap());
         let path = write(&first.path().join("model.zt"), &options, &samples, &mut random);
         assert!(read(&path) == samples && read(first.path()) == samples, "seed {seed}");
@@ -186,7 +188,7 @@ fn a_header_may_fit_or_outgrow_the_room_left_for_it() {
 fn shards_are_named_and_indexed_as_transformers_expects() {
     let folder = tempfile::tempdir().unwrap();
     let options = WriteOptions::new().shard_size_in_bytes(16).metadata("step", Value::Integer(7));
-    let mut writer = Writer::create(folder.path().join("model.safetensors"), &options).unwrap();
+    let mut writer = CheckpointWriter::create(folder.path().join("model.safetensors"), &options).unwrap();
     for (name, size) in [("a", 8), ("b", 8), ("large", 40), ("c", 1)] {
         writer.write_bytes(name, DType::U8, &[size], &vec![1; size as usize]).unwrap();
     }
@@ -250,7 +252,8 @@ fn casts_round_every_tie_to_even_and_round_only_once() {
 fn a_cast_unpacks_an_odd_count_and_leaves_integers() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer =
-        Writer::create(folder.path().join("m.safetensors"), &WriteOptions::new().cast(DType::F16)).unwrap();
+        CheckpointWriter::create(folder.path().join("m.safetensors"), &WriteOptions::new().cast(DType::F16))
+            .unwrap();
     writer.write_bytes("packed", DType::I4, &[3], &[0xf1, 0x07]).unwrap();
     writer.write_bytes("ids", DType::I16, &[1], &[1, 0x7f]).unwrap();
     let checkpoint = Checkpoint::open(writer.commit().unwrap()).unwrap();
@@ -261,7 +264,8 @@ fn a_cast_unpacks_an_odd_count_and_leaves_integers() {
 #[test]
 fn a_refused_tensor_leaves_the_writer_usable() {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = Writer::create(folder.path().join("m.safetensors"), &WriteOptions::new()).unwrap();
+    let mut writer =
+        CheckpointWriter::create(folder.path().join("m.safetensors"), &WriteOptions::new()).unwrap();
     writer.write_bytes("a", DType::U8, &[], &[1]).unwrap();
     for (outcome, kind, word) in [
         (writer.write_bytes("a", DType::U8, &[], &[2]), ErrorKind::InvalidArgument, "already"),
@@ -288,7 +292,8 @@ fn a_refused_tensor_leaves_the_writer_usable() {
 fn an_unfinished_write_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
     for commit in [false, true] {
-        let mut writer = Writer::create(folder.path().join("m.safetensors"), &WriteOptions::new()).unwrap();
+        let mut writer =
+            CheckpointWriter::create(folder.path().join("m.safetensors"), &WriteOptions::new()).unwrap();
         writer.begin("a", DType::U8, &[2]).unwrap();
         writer.append(&[1]).unwrap();
         if commit {
@@ -308,11 +313,11 @@ fn zt_refuses_what_its_specification_forbids() {
     let deep = (0..40).fold(Value::Null, |inner, _| Value::Array(vec![inner].into()));
     for (key, value) in [("", Value::Null), ("deep", deep), ("wide", Value::Integer(1 << 70))] {
         assert_mentions(
-            &Writer::create(&path, &WriteOptions::new().metadata(key, value)).unwrap_err(),
+            &CheckpointWriter::create(&path, &WriteOptions::new().metadata(key, value)).unwrap_err(),
             &["--drop-metadata"],
         );
     }
-    let mut writer = Writer::create(&path, &WriteOptions::new()).unwrap();
+    let mut writer = CheckpointWriter::create(&path, &WriteOptions::new()).unwrap();
     assert_mentions(&writer.begin("", DType::U8, &[]).unwrap_err(), &["1024"]);
     assert_mentions(&writer.begin("e\u{301}", DType::U8, &[]).unwrap_err(), &["--alignment"]);
     assert_mentions(
@@ -335,7 +340,10 @@ fn bad_paths_and_options_are_refused() {
         ("m.safetensors", plain().shard_size_in_bytes(0), "shard size"),
         ("m.safetensors", plain().compress(true), "compression"),
     ] {
-        assert_mentions(&Writer::create(folder.path().join(name), &options).unwrap_err(), &[name, word]);
+        assert_mentions(
+            &CheckpointWriter::create(folder.path().join(name), &options).unwrap_err(),
+            &[name, word],
+        );
     }
 }
 
@@ -343,10 +351,12 @@ fn bad_paths_and_options_are_refused() {
 fn a_target_is_replaced_only_on_request_and_by_one_writer_at_a_time() {
     let folder = tempfile::tempdir().unwrap();
     let (path, replace) = (folder.path().join("m.safetensors"), WriteOptions::new().overwrite(true));
-    let writer = Writer::create(&path, &WriteOptions::new()).unwrap();
-    assert_mentions(&Writer::create(&path, &replace).unwrap_err(), &["another writer"]);
+    let writer = CheckpointWriter::create(&path, &WriteOptions::new()).unwrap();
+    assert_mentions(&CheckpointWriter::create(&path, &replace).unwrap_err(), &["another writer"]);
     fs::write(&path, "came meanwhile").unwrap();
-    for error in [writer.commit().unwrap_err(), Writer::create(&path, &WriteOptions::new()).unwrap_err()] {
+    for error in
+        [writer.commit().unwrap_err(), CheckpointWriter::create(&path, &WriteOptions::new()).unwrap_err()]
+    {
         assert_eq!(error.kind(), ErrorKind::AlreadyExists);
         assert_mentions(&error, &["--overwrite"]);
     }
@@ -357,6 +367,6 @@ fn a_target_is_replaced_only_on_request_and_by_one_writer_at_a_time() {
     #[cfg(unix)]
     fs::set_permissions(&path, private).unwrap();
     let permissions = fs::metadata(&path).unwrap().permissions();
-    assert!(read(&Writer::create(&path, &replace).unwrap().commit().unwrap()).is_empty());
+    assert!(read(&CheckpointWriter::create(&path, &replace).unwrap().commit().unwrap()).is_empty());
     assert_eq!(fs::metadata(&path).unwrap().permissions(), permissions);
 }

@@ -29,7 +29,7 @@ pub struct Arguments {
     part: Option<String>,
     /// The row-major position of the first value to print
     #[arg(long, value_name = "N", default_value_t = 0)]
-    offset: u64,
+    element_offset: u64,
     /// The most values to print; the statistics cover all of them regardless
     #[arg(short = 'n', long, value_name = "N", default_value_t = 64)]
     limit: u64,
@@ -47,7 +47,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
         }
         _ => error,
     })?;
-    let start = arguments.offset.min(tensor.element_count());
+    let start = arguments.element_offset.min(tensor.element_count());
     let range = start..tensor.element_count().min(start.saturating_add(arguments.limit));
     if arguments.json {
         print_json(out, &tensor, &roles, &statistics, range)?;
@@ -59,21 +59,26 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
 }
 
 fn find(arguments: &Arguments) -> Result<Tensor> {
-    let unknown =
-        |message| Error::new(ErrorKind::UnknownTensor, format!("{}: {message}", arguments.path.display()));
+    let refuse = |kind, message| Error::new(kind, format!("{}: {message}", arguments.path.display()));
     let checkpoint = Checkpoint::open(&arguments.path)?;
     let tensor = match &arguments.name {
         Some(name) => checkpoint.tensor(name)?,
         None => match &checkpoint.tensors()?[..] {
             [only] => checkpoint.tensor(only.name())?,
-            all => return Err(unknown(format!("it has {} tensors; name one that `ls` lists", all.len()))),
+            all => {
+                let message = format!("it has {} tensors; name one that `ls` lists", all.len());
+                return Err(refuse(ErrorKind::InvalidArgument, message));
+            }
         },
     };
     let Some(role) = &arguments.part else { return Ok(tensor) };
     let parts = tensor.parts()?;
     parts.iter().find(|part| part.name() == role).cloned().ok_or_else(|| {
         let roles: Vec<&str> = parts.iter().map(Tensor::name).collect();
-        unknown(format!("tensor '{}' has no part '{role}'; its parts are {roles:?}", tensor.name()))
+        refuse(
+            ErrorKind::UnknownTensor,
+            format!("tensor '{}' has no part '{role}'; its parts are {roles:?}", tensor.name()),
+        )
     })
 }
 
@@ -99,7 +104,7 @@ fn print_json(
         ("nan_count", json!(statistics.nan_count)),
         ("infinite_count", json!(statistics.infinite_count)),
         ("zero_count", json!(statistics.zero_count)),
-        ("offset", json!(range.start)),
+        ("element_offset", json!(range.start)),
     ];
     let mut outcome = Ok(());
     let chunks = numbers::chunks(range)

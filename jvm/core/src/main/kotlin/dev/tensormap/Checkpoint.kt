@@ -59,7 +59,8 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
     public fun info(name: String): TensorInfo = Listing(handle.use { NativeCheckpoint.info(it, utf8(name)) })[0]
 
     /**
-     * A tensor whose bytes can be used straight from its file, at any size. This maps the file and reads no data.
+     * A tensor whose bytes can be used straight from its file, at any size. This maps the file, and reads no data
+     * unless [OpenOptions.verifyOnLoad] or [OpenOptions.warmOnUse] asks for that.
      *
      * @throws UnsupportedOperationException saying why, if it is compressed, strided, sparse or big-endian, or its
      *   file system refuses mappings. [loadTensorStorage] reads those.
@@ -71,7 +72,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
     @Throws(IOException::class)
     public fun loadTensorStorageMapped(info: TensorInfo): TensorStorage = loadTensorStorage(info).also { it.checkMappable() }
 
-    /** Any tensor: file-backed if it can be, and otherwise decoded as it is read. This reads no data. */
+    /** Any tensor: file-backed if it can be, and otherwise decoded as it is read. Loading reads as [loadTensorStorageMapped] does. */
     @Throws(IOException::class)
     public fun loadTensorStorage(name: String): TensorStorage =
         handle.use { TensorStorage(handle.scope.own(NativeCheckpoint.tensor(it, utf8(name)))) }
@@ -121,6 +122,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
      * It skips what is cached, shares the work with other processes that warm the same files, and stops before it would
      * fill the available memory.
      */
+    @Throws(IOException::class)
     public fun warm(): Warming = Selection.all(handle).warm()
 
     /** Like [warm], for the named tensors. This reads the headers of their shards first. */
@@ -128,6 +130,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
     public fun warm(names: Collection<String>): Warming = Selection.named(handle, names).warm()
 
     /** Like [warm], for tensors or views of this checkpoint: the slices of one rank, say. */
+    @Throws(IOException::class)
     public fun warm(tensors: Iterable<TensorStorage>): Warming = Selection.of(handle.scope, tensors).warm()
 
     /** Frees every shard's pages in the page cache. See [TensorStorage.evict]. */
@@ -207,10 +210,11 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle) 
          * The folder of [model], such as `org/name`, in the Hugging Face cache. This never uses the network.
          *
          * [revision] is a branch, a tag or a commit; null is `main`, or else the only snapshot there is. The cache is
-         * at `HF_HUB_CACHE`, `HF_HOME/hub` or `XDG_CACHE_HOME/huggingface/hub`, whichever is set first, and otherwise
-         * under `~/.cache`.
+         * at `HF_HUB_CACHE`, `HUGGINGFACE_HUB_CACHE`, `HF_HOME/hub` or `XDG_CACHE_HOME/huggingface/hub`, whichever is set
+         * first, and otherwise under `~/.cache`.
          *
          * @throws MissingFileException if the cache lacks it.
+         * @throws AmbiguousCheckpointException if several snapshots fit.
          */
         @JvmStatic
         @JvmOverloads

@@ -20,7 +20,9 @@ import kotlin.concurrent.withLock
  * Writes a checkpoint a tensor at a time, in the format that its path's ending names.
  *
  * Each call has copied its values when it returns, so arrays and buffers can be reused, and no call needs more memory
- * for a larger tensor. Nothing shows under the target's name until [commit]; **[close] without it discards everything**.
+ * for a larger tensor, except that a compressed member of a Tenso bundle is held until it is whole.
+ *
+ * Nothing shows under the target's name until [commit]; **[close] without it discards everything**.
  *
  * Values are row-major, and bytes are little-endian. A wrong size or a repeated name is an [IllegalArgumentException],
  * and a tensor that the format cannot hold is an [UnsupportedOperationException] that names the option to use; both
@@ -88,6 +90,7 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
 
     /**
      * Copies a tensor, or a view of one, from any checkpoint, with its attributes. Nothing passes through the heap.
+     * Any digest of it is checked first.
      *
      * A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
      */

@@ -20,16 +20,16 @@ public class AmbiguousCheckpointException internal constructor(message: String, 
 }
 
 /** A file is damaged, is not weights at all, or disagrees with another. Fetching it again may help. */
-public open class MalformedFileException internal constructor(message: String) : IOException(message)
+public open class MalformedFileException(message: String) : IOException(message)
 
 /** Stored bytes do not match the digest that their file records. */
-public class DigestMismatchException internal constructor(message: String) : MalformedFileException(message)
+public class DigestMismatchException(message: String) : MalformedFileException(message)
 
 /** A file asks for more than one of the documented limits allows. */
-public class LimitExceededException internal constructor(message: String) : IOException(message)
+public class LimitExceededException(message: String) : IOException(message)
 
 /** Buffers that are still reachable keep too many files mapped. Drop some, or use copying reads. */
-public class TooManyMappingsException internal constructor(message: String) : IOException(message)
+public class TooManyMappingsException(message: String) : IOException(message)
 
 /** No tensor has that name. The message offers near ones. */
-public class UnknownTensorException internal constructor(message: String) : IllegalArgumentException(message)
+public class UnknownTensorException(message: String) : IllegalArgumentException(message)

@@ -16,7 +16,10 @@ public class OpenOptions private constructor(private val settings: Map<String, L
     /** Has each load of a tensor [verify][TensorStorage.verify] it, until it has passed once. */
     public fun verifyOnLoad(verify: Boolean): OpenOptions = with("verifyOnLoad", if (verify) 1 else 0)
 
-    /** The most threads that one large read or listing uses, the caller's included. Zero, the default, is one for each core. */
+    /**
+     * The most threads that one large read uses, the caller's included. Zero, the default, is one for each core. A listing
+     * mostly waits for storage, and uses twice as many unless this is one.
+     */
     public fun threads(threads: Int): OpenOptions {
         require(threads >= 0) { "the thread count $threads is negative" }
         return with("threads", threads.toLong())

@@ -53,5 +53,5 @@ public object Tenso {
      */
     @JvmStatic
     @Throws(IOException::class)
-    public fun info(head: ByteBuffer): TensoInfo = describePacket(head)
+    public fun info(head: ByteBuffer): TensoPacketInfo = describePacket(head)
 }

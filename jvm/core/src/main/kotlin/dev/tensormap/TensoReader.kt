@@ -18,6 +18,8 @@ import kotlin.concurrent.withLock
  * Reads Tenso packets from a blocking channel or a stream. It reads ahead, so nothing else may read from the same one.
  *
  * Each packet arrives in direct memory at a multiple of 64, so a body that its sender aligned is aligned there too.
+ * That memory counts against `-XX:MaxDirectMemorySize`, which by default equals the heap's limit.
+ *
  * Threads may share a reader; their calls take turns. After a timeout, the next call goes on where that one stopped.
  */
 public class TensoReader private constructor(
@@ -54,7 +56,7 @@ public class TensoReader private constructor(
      * The next packet, in memory of its own, or null if the stream has ended between packets.
      *
      * @throws java.io.EOFException if it ends inside a packet.
-     * @throws LimitExceededException if the packet is over the limit.
+     * @throws LimitExceededException if the packet is over the limit. No later packet can be read.
      * @throws MalformedFileException if the bytes are no sound packet. After a [DigestMismatchException], the next
      *   call reads the next packet.
      * @throws UnsupportedOperationException if the packet's protocol, dtype or flags are not known.

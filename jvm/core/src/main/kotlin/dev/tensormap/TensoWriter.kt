@@ -12,7 +12,8 @@ import java.util.concurrent.locks.ReentrantLock
 import kotlin.concurrent.withLock
 
 /**
- * Writes Tenso packets to a blocking channel or a stream, in memory that does not grow with their size.
+ * Writes Tenso packets to a blocking channel or a stream, in memory that does not grow with their size. The exception is
+ * a compressed member of a bundle, which is held in native memory until it is whole, since its length goes first.
  *
  * Each call has sent its whole packet when it returns. Threads may share a writer; their packets never interleave.
  */

@@ -108,7 +108,10 @@ public class TensorStorage private constructor(
 
     /**
      * All its bytes as a direct, writable, little-endian buffer on a private mapping, for native code that may write
-     * to its input. A page is copied when it is first written; the file and all other buffers never change.
+     * to its input. A page is copied when it is first written; the file and all other buffers never change. The
+     * mapping lasts while the buffer is reachable.
+     *
+     * @throws UnsupportedOperationException if it is not file-backed, or at 2 GiB or more.
      */
     @Throws(IOException::class)
     public fun copyOnWriteBuffer(): ByteBuffer =
@@ -262,6 +265,7 @@ public class TensorStorage private constructor(
     public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
 
     /** Like [Checkpoint.warm], for its own stored bytes. A view of a compressed or sparse tensor warms all of that. */
+    @Throws(IOException::class)
     public fun warm(): Warming = selection().warm()
 
     /**
@@ -316,23 +320,23 @@ public class TensorStorage private constructor(
          * @throws IllegalArgumentException if [dtype] and [shape] take another number of bytes.
          */
         @JvmStatic
-        public fun wrap(bytes: ByteBuffer, dtype: DType, vararg shape: Long): TensorStorage =
-            TensorStorage(Description.ofBytes(dtype, shape, bytes.remaining()), bytes, bytes.position())
+        public fun wrap(bytes: ByteBuffer, shape: List<Long>, dtype: DType): TensorStorage =
+            TensorStorage(Description.ofBytes(dtype, shape.toLongArray(), bytes.remaining()), bytes, bytes.position())
 
         /** An F32 tensor that holds a copy of [values], which must be as many as [shape] has elements, and under 2 GiB. */
         @JvmStatic
-        public fun copyOf(values: FloatArray, vararg shape: Long): TensorStorage =
-            wrap(littleEndianBuffer(values.size, Float.SIZE_BYTES).apply { asFloatBuffer().put(values) }, DType.F32, *shape)
+        public fun copyOf(values: FloatArray, shape: List<Long>): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Float.SIZE_BYTES).apply { asFloatBuffer().put(values) }, shape, DType.F32)
 
         /** Like the call with floats, for I32. */
         @JvmStatic
-        public fun copyOf(values: IntArray, vararg shape: Long): TensorStorage =
-            wrap(littleEndianBuffer(values.size, Int.SIZE_BYTES).apply { asIntBuffer().put(values) }, DType.I32, *shape)
+        public fun copyOf(values: IntArray, shape: List<Long>): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Int.SIZE_BYTES).apply { asIntBuffer().put(values) }, shape, DType.I32)
 
         /** Like the call with floats, for I64. */
         @JvmStatic
-        public fun copyOf(values: LongArray, vararg shape: Long): TensorStorage =
-            wrap(littleEndianBuffer(values.size, Long.SIZE_BYTES).apply { asLongBuffer().put(values) }, DType.I64, *shape)
+        public fun copyOf(values: LongArray, shape: List<Long>): TensorStorage =
+            wrap(littleEndianBuffer(values.size, Long.SIZE_BYTES).apply { asLongBuffer().put(values) }, shape, DType.I64)
     }
 }
 

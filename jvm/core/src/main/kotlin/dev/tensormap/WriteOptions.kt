@@ -40,9 +40,9 @@ public class WriteOptions private constructor(
      * Starts each tensor of a .zt file at a multiple of [bytes], a power of two from 4,096 to 2 MiB. The default,
      * 65,536, is the canonical one.
      */
-    public fun alignment(bytes: Int): WriteOptions {
+    public fun alignmentInBytes(bytes: Int): WriteOptions {
         require(bytes > 0) { "the alignment $bytes is not positive" }
-        return with("alignment", bytes.toLong())
+        return with("alignmentInBytes", bytes.toLong())
     }
 
     /** Whether to compress each tensor, which then cannot be mapped. A .zt file uses seekable zstd, and a .tenso file LZ4. */
@@ -65,8 +65,8 @@ public class WriteOptions private constructor(
     /** Whether to leave out the metadata of a converted checkpoint and the attributes of copied tensors. */
     public fun dropMetadata(drop: Boolean): WriteOptions = with("dropMetadata", drop)
 
-    /** Has a conversion copy only the tensors whose names [keep] accepts. */
-    public fun filter(keep: Predicate<String>): WriteOptions = WriteOptions(settings, pairs, keep)
+    /** Has a conversion copy only the tensors whose names [keep] accepts, as must any earlier filter. */
+    public fun filter(keep: Predicate<String>): WriteOptions = WriteOptions(settings, pairs, this.keep?.and(keep) ?: keep)
 
     private fun with(name: String, value: Boolean) = with(name, if (value) 1 else 0)
 

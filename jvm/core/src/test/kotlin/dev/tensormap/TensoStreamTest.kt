@@ -64,7 +64,7 @@ class TensoStreamTest {
         val shape = if (nextInt(12) == 0) longArrayOf(2, nextLong(20_000)) else LongArray(nextInt(4)) { nextLong(6) }
         val bytes = ByteArray(shape.fold(dtype.blockBytes.toLong(), Long::times).toInt()) { nextInt(3).toByte() }
         val buffer = if (nextBoolean()) ByteBuffer.wrap(bytes) else ByteBuffer.allocateDirect(bytes.size).put(0, bytes)
-        val tensor = TensorStorage.wrap(buffer, dtype, *shape)
+        val tensor = TensorStorage.wrap(buffer, shape.asList(), dtype)
         return if (shape.size == 2 && nextBoolean()) tensor.narrow(1, 0, shape[1] / 2) else tensor
     }
 
@@ -116,7 +116,7 @@ class TensoStreamTest {
 
     @Test
     fun `bodies arrive aligned, and in the same memory on request`() {
-        val packets = List(4) { Tenso.encode(TensorStorage.copyOf(intArrayOf(it), 1)).remainingBytes() }
+        val packets = List(4) { Tenso.encode(TensorStorage.copyOf(intArrayOf(it), listOf(1))).remainingBytes() }
         val reader = TensoReader(ByteArrayInputStream(packets.reduce(ByteArray::plus)))
         val bodies = listOf(reader::read, reader::read, reader::readReusingBuffer, reader::readReusingBuffer).map {
             it()!!.tensor.byteBuffer()
@@ -158,15 +158,15 @@ class TensoStreamTest {
     @Test
     fun `a long direct body goes out with its header in a gathered write`() {
         val channel = FitfulChannel(Random(1))
-        TensoWriter(channel).write(TensorStorage.wrap(ByteBuffer.allocateDirect(100_000), DType.U8, 100_000))
+        TensoWriter(channel).write(TensorStorage.wrap(ByteBuffer.allocateDirect(100_000), listOf(100_000), DType.U8))
         assertEquals(listOf(64, 100_000), channel.gathered.first())
     }
 
     @Test
     fun `a refusal sends nothing, and half a packet ends the writer`() {
-        val (sent, tensor) = ByteArrayOutputStream() to TensorStorage.copyOf(FloatArray(1))
+        val (sent, tensor) = ByteArrayOutputStream() to TensorStorage.copyOf(FloatArray(1), emptyList())
         val writer = TensoWriter(sent)
-        val unknown = TensorStorage.wrap(ByteBuffer.allocate(1), DType.F8_E4M3)
+        val unknown = TensorStorage.wrap(ByteBuffer.allocate(1), emptyList(), DType.F8_E4M3)
         assertMentions(
             assertFailsWith<UnsupportedOperationException> {
                 writer.write(mapOf("a" to tensor, "b" to unknown))
@@ -187,7 +187,9 @@ class TensoStreamTest {
         val pipe = Pipe.open()
         TensoReader(pipe.source()).use { reader ->
             TensoWriter(pipe.sink()).use { writer ->
-                repeat(4) { number -> thread { repeat(5) { writer.write(TensorStorage.copyOf(IntArray(50_000) { number }, 50_000)) } } }
+                repeat(4) { number ->
+                    thread { repeat(5) { writer.write(TensorStorage.copyOf(IntArray(50_000) { number }, listOf(50_000))) } }
+                }
                 val numbers = List(20) { reader.readReusingBuffer()!!.tensor.toIntArray().distinct().single() }
                 assertEquals(List(20) { it / 5 }, numbers.sorted())
                 pipe.source().configureBlocking(false)
@@ -204,7 +206,7 @@ class TensoStreamTest {
     object SmallHeap {
         @JvmStatic
         fun main(arguments: Array<String>) {
-            val header = ByteArray(64).also(Tenso.encode(TensorStorage.copyOf(FloatArray(0), 0)).putInt(10, 600_000_000)::get)
+            val header = ByteArray(64).also(Tenso.encode(TensorStorage.copyOf(FloatArray(0), listOf(0))).putInt(10, 600_000_000)::get)
             val path = Path.of(arguments[0], "large.tenso")
             RandomAccessFile(path.toFile(), "rw").use {
                 it.write(header)

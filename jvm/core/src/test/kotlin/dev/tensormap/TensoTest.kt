@@ -68,7 +68,7 @@ class TensoTest {
 
     @Test
     fun `decoding copies nothing, also in a bundle and in a view`() {
-        val values = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f), 2, 2)
+        val values = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f), listOf(2, 2))
         for (packet in listOf(Tenso.encode(values), Tenso.encode(mapOf("w" to values)))) {
             val tensor = Tenso.decode(packet).tensor
             val (whole, row) = tensor.byteBuffer() to tensor.select(0, 1).byteBuffers().single()
@@ -82,27 +82,27 @@ class TensoTest {
 
     @Test
     fun `a tensor in memory has the reading calls of any other`() {
-        val bf16 = TensorStorage.wrap(ByteBuffer.wrap(byteArrayOf(7, -128, 63, 0, 64, 64, 64, -128, 64), 1, 8), DType.BF16, 2, 2)
+        val bf16 = TensorStorage.wrap(ByteBuffer.wrap(byteArrayOf(7, -128, 63, 0, 64, 64, 64, -128, 64), 1, 8), listOf(2, 2), DType.BF16)
         assertContentEquals(floatArrayOf(3f, 4f, 1f, 2f), FloatArray(4).also { bf16.gatherRows(intArrayOf(1, 0), it) })
-        assertContentEquals(longArrayOf(-1, 1L shl 60), TensorStorage.copyOf(longArrayOf(-1, 1L shl 60), 2).toLongArray())
-        assertContentEquals(floatArrayOf(5f), TensorStorage.copyOf(intArrayOf(5)).toFloatArray())
+        assertContentEquals(longArrayOf(-1, 1L shl 60), TensorStorage.copyOf(longArrayOf(-1, 1L shl 60), listOf(2)).toLongArray())
+        assertContentEquals(floatArrayOf(5f), TensorStorage.copyOf(intArrayOf(5), emptyList()).toFloatArray())
         assertFalse(bf16.isFileBacked)
         assertFailsWith<UnsupportedOperationException> { bf16.copyOnWriteBuffer() }
         assertFailsWith<UnsupportedOperationException> { bf16.select(1, 0).byteBuffer() }
-        val floats = TensorStorage.copyOf(FloatArray(2), 2)
+        val floats = TensorStorage.copyOf(FloatArray(2), listOf(2))
         for (read in listOf({
             floats.readFloats(1L shl 32, FloatArray(1))
         }, { floats.readBytes(8, ByteArray(1)) }, { floats.byteBuffer(-1, 1) })) {
             assertFailsWith<IndexOutOfBoundsException> { read() }
         }
         for (shape in listOf(longArrayOf(3), longArrayOf(-1, -2), longArrayOf(), longArrayOf(2 + (1L shl 62)))) {
-            assertFailsWith<IllegalArgumentException> { TensorStorage.copyOf(FloatArray(2), *shape) }
+            assertFailsWith<IllegalArgumentException> { TensorStorage.copyOf(FloatArray(2), shape.asList()) }
         }
     }
 
     @Test
     fun `a view keeps its memory alive, and nothing else does`() {
-        var bytes: ByteArray? = Tenso.encode(mapOf("w" to TensorStorage.copyOf(intArrayOf(1, 2, 3, 4), 2, 2))).remainingBytes()
+        var bytes: ByteArray? = Tenso.encode(mapOf("w" to TensorStorage.copyOf(intArrayOf(1, 2, 3, 4), listOf(2, 2)))).remainingBytes()
         var column: TensorStorage? = Tenso.decode(bytes!!).tensor.select(1, 0)
         val watched = WeakReference(bytes)
         bytes = null
@@ -147,7 +147,7 @@ class TensoTest {
 
     @Test
     fun `strict mode refuses only what would have to be gathered`() {
-        val (matrix, strict) = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f), 2, 2) to TensoOptions().strict(true)
+        val (matrix, strict) = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f), listOf(2, 2)) to TensoOptions().strict(true)
         assertContentEquals(floatArrayOf(3f, 4f), Tenso.decode(Tenso.encode(matrix.select(0, 1), strict)).tensor.toFloatArray())
         assertContentEquals(floatArrayOf(2f, 4f), Tenso.decode(Tenso.encode(matrix.select(1, 1))).tensor.toFloatArray())
         assertMentions(assertFailsWith<IllegalArgumentException> { Tenso.encode(mapOf("w" to matrix.select(1, 1)), strict) }, "strict")

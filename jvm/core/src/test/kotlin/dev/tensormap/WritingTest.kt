@@ -168,12 +168,14 @@ class WritingTest {
     @Test
     fun `a file is converted onto itself on request, and its buffers keep working`() {
         val path =
-            write("m.zt", WriteOptions().alignment(4096)) {
+            write("m.zt", WriteOptions().alignmentInBytes(4096)) {
                 for (name in listOf("kept", "dropped")) write(name, listOf(1), floatArrayOf(2.5f))
             }
         val buffer = Checkpoint.open(path).use { it.loadTensorStorageMapped("kept").byteBuffer() }
-        val options = WriteOptions().cast(DType.F16).filter { it == "kept" }
-        assertMentions(assertFailsWith<FileAlreadyExistsException> { CheckpointWriter.convert(path, path, options) }, "m.zt", "overwrite")
+        val options = WriteOptions().cast(DType.F16).filter { it == "kept" }.filter { it.isNotEmpty() }
+        val refusal = assertFailsWith<FileAlreadyExistsException> { CheckpointWriter.convert(path, path, options) }
+        assertMentions(refusal, "m.zt", "overwrite")
+        assertEquals("$path", refusal.file)
         CheckpointWriter.convert(path, path, options.overwrite(true))
         Checkpoint.open(path).use { checkpoint ->
             assertEquals(listOf("kept" to DType.F16), checkpoint.tensors.map { it.name to it.dtype })

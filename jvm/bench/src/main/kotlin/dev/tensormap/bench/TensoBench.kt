@@ -47,7 +47,7 @@ object TensoBench {
     }
 
     private fun zeros(vararg shape: Long) =
-        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), DType.F32, *shape)
+        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), shape.asList(), DType.F32)
 
     /** As far as the buffer of its bytes, which is what Python's array amounts to. */
     private fun decodeSeconds(packets: Map<String, ByteBuffer>): Map<String, Double> {

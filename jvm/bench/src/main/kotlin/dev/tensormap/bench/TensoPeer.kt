@@ -32,7 +32,7 @@ object TensoPeer {
         val writer = if (streams != 0) TensoWriter(Channels.newOutputStream(socket), options) else TensoWriter(socket, options)
         for (packet in generateSequence(reader::readReusingBuffer)) {
             val tensors = packet.tensors.mapValues { (_, tensor) ->
-                if (asFloats != 0) TensorStorage.copyOf(tensor.toFloatArray(), *tensor.shape.toLongArray()) else tensor
+                if (asFloats != 0) TensorStorage.copyOf(tensor.toFloatArray(), tensor.shape) else tensor
             }
             if (tensors.keys == setOf("tensor")) writer.write(tensors.getValue("tensor")) else writer.write(tensors)
         }

@@ -26,7 +26,7 @@ object WriteBench {
 
     private val TARGETS = listOf(
         Target("safetensors", "bench.safetensors", WriteOptions(), "safetensors"),
-        Target(".zt, 4 KiB", "bench.zt", WriteOptions().alignment(4096), "ztensor-4096"),
+        Target(".zt, 4 KiB", "bench.zt", WriteOptions().alignmentInBytes(4096), "ztensor-4096"),
         Target(".zt, canonical", "bench.zt", WriteOptions(), "ztensor"),
     )
 

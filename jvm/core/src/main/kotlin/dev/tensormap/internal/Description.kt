@@ -30,7 +30,7 @@ internal class Description(val name: String, val dtype: DType, private val sizes
 
         /** A tensor that has no name of its own, if it takes exactly [sizeInBytes]. */
         fun ofBytes(dtype: DType, shape: LongArray, sizeInBytes: Int): Description {
-            val description = Description(LONE_TENSOR, dtype, shape.copyOf(), sizeInBytes.toLong())
+            val description = Description(LONE_TENSOR, dtype, shape, sizeInBytes.toLong())
             val count = description.elementCount
             val isSound = description.shape.run { size <= RANK && all { it >= 0 } && fold(1.0) { all, it -> all * maxOf(it, 1) } < 1e17 }
             // Only a packed dtype's last block, of one byte, may be partly filled.

@@ -22,7 +22,7 @@ internal object Failures {
         return when (kind) {
             "Io" -> IOException(message)
             "MissingFile" -> MissingFileException(message, paths)
-            "AlreadyExists" -> FileAlreadyExistsException(null, null, message)
+            "AlreadyExists" -> AlreadyExists(paths.firstOrNull()?.decodeToString(), message)
             "Malformed" -> MalformedFileException(message)
             "Ambiguous" -> AmbiguousCheckpointException(message, paths)
             "DigestMismatch" -> DigestMismatchException(message)
@@ -38,3 +38,6 @@ internal object Failures {
         }
     }
 }
+
+/** Its message names the file already, and the JDK would put it in front again. */
+private class AlreadyExists(file: String?, override val message: String) : FileAlreadyExistsException(file)

@@ -1,7 +1,7 @@
 package dev.tensormap.internal
 
-import dev.tensormap.TensoInfo
 import dev.tensormap.TensoPacket
+import dev.tensormap.TensoPacketInfo
 import dev.tensormap.TensorStorage
 import java.nio.ByteBuffer
 import java.util.Collections
@@ -11,8 +11,11 @@ internal const val HEAD_BYTES = 320
 
 private const val ANSWER = HEAD_BYTES / Long.SIZE_BYTES
 
-internal fun describePacket(buffer: ByteBuffer): TensoInfo = withHead(buffer, buffer.position(), buffer.remaining()) { scratch, length ->
-    TensoInfo(WireReader(NativeTenso.info(scratch.address, length)))
+internal fun describePacket(buffer: ByteBuffer): TensoPacketInfo = withHead(buffer, buffer.position(), buffer.remaining()) {
+        scratch,
+        length,
+    ->
+    TensoPacketInfo(WireReader(NativeTenso.info(scratch.address, length)))
 }
 
 /** The packet in [size] bytes of [buffer] from [start]. A plain one gets no native object until it needs one. */

@@ -88,10 +88,18 @@ internal class ChannelSink(private val channel: WritableByteChannel) : SendingSi
     /** A long body in native memory goes out from where it lies, in one call with the header before it. */
     override fun put(tensor: TensorStorage) {
         val isNative = tensor.isFileBacked || tensor.memory?.bytes?.isDirect == true
-        if (!isNative || tensor.sizeInBytes <= pending.remaining()) return super.put(tensor)
+        if (!isNative || tensor.sizeInBytes <= pending.remaining() || !isMappable(tensor)) return super.put(tensor)
         for (offset in 0 until tensor.sizeInBytes step WINDOW_BYTES) {
             send(tensor.byteBuffer(offset, minOf(WINDOW_BYTES, tensor.sizeInBytes - offset).toInt()))
         }
+    }
+
+    /** Some mounts refuse mappings. */
+    private fun isMappable(tensor: TensorStorage) = try {
+        if (tensor.isFileBacked) tensor.checkMappable()
+        true
+    } catch (_: UnsupportedOperationException) {
+        false
     }
 
     private fun send(body: ByteBuffer? = null) {

@@ -8,7 +8,7 @@ import dev.tensormap.TensorStorage
 import java.nio.channels.SocketChannel
 
 fun encodeAndDecode(): FloatArray {
-    val matrix = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f, 5f, 6f), 2, 3)
+    val matrix = TensorStorage.copyOf(floatArrayOf(1f, 2f, 3f, 4f, 5f, 6f), listOf(2, 3))
     val packet = Tenso.encode(matrix)
     val shape = Tenso.info(packet).shape
     val lastRow = Tenso.decode(packet).tensor.select(0, shape[0] - 1).toFloatArray()

@@ -19,7 +19,7 @@ import java.lang.foreign.MemorySegment
  *
  * @throws UnsupportedOperationException saying why, if the tensor cannot be mapped.
  * @throws IllegalStateException if the checkpoint or the arena is closed.
- * @throws WrongThreadException if the arena is confined to another thread.
+ * @throws RuntimeException a `WrongThreadException`, if the arena is confined to another thread.
  * @throws IllegalCallerException if the JVM denies native access to the module `dev.tensormap.ffm`.
  */
 @Throws(IOException::class)

@@ -1,4 +1,4 @@
-//! Shows the library's log on standard error, if `TENSORMAP_DEBUG` asks for that.
+//! Shows the library's warnings on standard error, and its whole log if `TENSORMAP_DEBUG` asks for that.
 
 use log::{LevelFilter, Log, Metadata, Record};
 
@@ -6,11 +6,18 @@ use crate::output::complain;
 
 struct StandardError;
 
-pub fn show_log_if_asked() {
+pub fn show_log() {
     let is_asked = std::env::var("TENSORMAP_DEBUG")
         .is_ok_and(|value| value == "1" || value.eq_ignore_ascii_case("true"));
-    if is_asked && log::set_logger(&StandardError).is_ok() {
-        log::set_max_level(LevelFilter::Debug);
+    if log::set_logger(&StandardError).is_ok() {
+        log::set_max_level(if is_asked { LevelFilter::Debug } else { LevelFilter::Warn });
+    }
+}
+
+/// For a command that reports the same things itself.
+pub fn hide_warnings() {
+    if log::max_level() == LevelFilter::Warn {
+        log::set_max_level(LevelFilter::Error);
     }
 }
 

@@ -4,7 +4,7 @@ import dev.tensormap.internal.Description
 import dev.tensormap.internal.WireReader
 
 /** What the header of a Tenso packet says. It is immutable, and holds none of the packet's memory. */
-public class TensoInfo internal constructor(reader: WireReader) {
+public class TensoPacketInfo internal constructor(reader: WireReader) {
     private val description = Description.read(reader)
 
     /** The product of the shape; zero for a bundle. */
@@ -17,6 +17,7 @@ public class TensoInfo internal constructor(reader: WireReader) {
     public val layout: String = reader.text()
 
     /** Whether an XXH3 checksum follows the body. A bundle's members each say so for themselves. */
+    @get:JvmName("hasChecksum")
     public val hasChecksum: Boolean = reader.byte() != 0
 
     /** Whether the body is an LZ4 frame. */
@@ -32,5 +33,5 @@ public class TensoInfo internal constructor(reader: WireReader) {
     public val sizeInBytes: Long get() = description.sizeInBytes
 
     override fun toString(): String =
-        "TensoInfo(protocol=$protocol, layout=$layout, dtype=$dtype, shape=$shape, hasChecksum=$hasChecksum, isCompressed=$isCompressed)"
+        "TensoPacketInfo(protocol=$protocol, layout=$layout, dtype=$dtype, shape=$shape, hasChecksum=$hasChecksum, isCompressed=$isCompressed)"
 }
