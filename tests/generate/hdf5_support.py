@@ -14,8 +14,9 @@ from .suite import Opens
 
 def datasets(group: h5py.Group, above: tuple[h5py.Group, ...] = ()) -> Iterator[tuple[str, Array]]:
     """Every path to a dataset that passes through no group twice, with the values there."""
-    for name in group:
-        node = group.get(name)
+    for key in group:
+        node = group[key] if isinstance(key, bytes) else group.get(key)
+        name = key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
         if isinstance(node, h5py.Dataset):
             array = np.asarray(node[()])
             # How Keras stores bfloat16, which HDF5 holds as two opaque bytes.

@@ -112,6 +112,72 @@ def torchscript_frozen(folder: Path, draw: Draw) -> Opens:
     )
 
 
+class _Buffers(torch.nn.Module):
+    def __init__(self, buffers: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x
+
+
+@suite.case
+def torchscript_layouts(folder: Path, draw: Draw) -> Opens:
+    """Lazy signs and sparse tensors, which TorchScript pickles in ways of its own."""
+    lazy = to_torch(draw.array("C64", draw.shape(2))).conj()
+    matrix = to_torch(draw.array("F32", draw.shape(2))).triu()
+    buffers = {
+        "conjugated": lazy,
+        "negated": lazy.clone().conj().imag,
+        "coo": matrix.to_sparse(),
+        "csr": matrix.to_sparse_csr(),
+    }
+    torch.jit.save(torch.jit.script(_Buffers(buffers)), folder / FILE)
+    meta = _Buffers({"meta": torch.empty(2, 3, device="meta")})
+    torch.jit.save(torch.jit.script(meta), folder / "meta.pt")
+    loaded = dict(torch.jit.load(folder / FILE).named_buffers())
+    assert loaded["conjugated"].is_conj() and loaded["negated"].is_neg()
+    return Opens(folder / FILE, {name: describe_tensor(t.to_dense()) for name, t in loaded.items()})
+
+
+class _Reduced:
+    """Pickles as the given call and state."""
+
+    def __init__(self, *reduction: Any) -> None:
+        self.reduction = reduction
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.reduction
+
+
+@suite.case
+def device_arrays(folder: Path, draw: Draw) -> Opens:
+    """As PyTorch before 2.6 saved tensors of an XLA device: NumPy arrays inside the pickle."""
+    arrays = {
+        "floats": (draw.array("F32", draw.shape(2)), torch.float32),
+        "fortran": (draw.array("I16", draw.shape(3)).T, torch.int16),
+        "widened": (draw.array("BF16", draw.shape(2)).astype(np.float32), torch.bfloat16),
+    }
+    rebuild = torch._utils._rebuild_device_tensor_from_numpy
+    saved = {name: _Reduced(rebuild, (*given, "cpu", False)) for name, given in arrays.items()}
+    torch.save(saved, folder / FILE)
+    return Opens(folder / FILE, read(folder / FILE, weights_only=False))
+
+
+@suite.case
+def legacy_states(folder: Path, draw: Draw) -> Opens:
+    """As PyTorch before 0.4 saved tensors and parameters: an empty object, and then its state."""
+    view = to_torch(draw.array("F32", draw.shape(2)))[1:].T
+    state = (view._typed_storage(), view.storage_offset(), view.shape, view.stride())
+    saved = {
+        "tensor": _Reduced(torch.Tensor, (), state),
+        "parameter": _Reduced(torch.nn.Parameter, (), (view, None, None, False, False)),
+    }
+    torch.save(saved, folder / FILE, **LEGACY)
+    return Opens(folder / FILE, read(folder / FILE, weights_only=False))
+
+
 def _cut(folder: Path, draw: Draw, **options: Any) -> Refused:
     path = _saved(folder, draw, **options)
     path.write_bytes(path.read_bytes()[:-30])

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tensormap::{Checkpoint, ErrorKind, Result, Source, Value};
+use tensormap::{Checkpoint, DType, ErrorKind, Result, Source, Value};
 
 use crate::support::*;
 
@@ -207,6 +207,13 @@ fn the_values_beside_the_tensors_are_metadata() {
 #[test]
 fn a_composite_tensor_refuses_and_gives_its_parts() {
     assert_eq!(assert_only_parts_are_read("pytorch/parts", "composite.pt"), 7);
+}
+
+#[test]
+fn a_torchscript_buffer_of_the_meta_device_is_listed_and_refuses() {
+    let tensor = open("pytorch/torchscript-layouts/meta.pt").tensor("meta").unwrap();
+    assert_eq!((tensor.dtype(), tensor.shape()), (DType::F32, &[2, 3][..]));
+    assert_mentions(&tensor.read_floats(0, &mut [0.0]).unwrap_err(), &["meta device"]);
 }
 
 #[test]

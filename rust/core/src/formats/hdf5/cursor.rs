@@ -120,10 +120,6 @@ impl<'a> Cursor<'a> {
         Ok(&self.bytes((length as u64 + 1).next_multiple_of(alignment))?[..length])
     }
 
-    pub(super) fn text(&self, bytes: &[u8]) -> Result<String> {
-        String::from_utf8(bytes.to_vec()).map_err(|_| self.damaged("a name is not UTF-8"))
-    }
-
     /// A version byte, which must be one of `known`.
     pub(super) fn version(&mut self, known: std::ops::RangeInclusive<u8>) -> Result<u8> {
         let version = self.byte()?;
@@ -163,4 +159,9 @@ fn lookup3(bytes: &[u8]) -> u32 {
         }
     }
     state[2]
+}
+
+/// HDF5 does not check a name's encoding. Bytes that are not UTF-8 become escapes, such as `\xb0`.
+pub(super) fn name_of(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::cursor::{Block, Cursor, Origin, width_of};
+use super::cursor::{Block, Cursor, Origin, name_of, width_of};
 use super::file::File;
 use crate::error::{Error, Result};
 
@@ -25,7 +25,7 @@ pub(super) struct FractalHeap {
 pub(super) fn local_name(heap: &Block, offset: u64) -> Result<String> {
     let mut fields = heap.cursor();
     let name = fields.skip(offset)?.terminated(1)?;
-    fields.text(name)
+    Ok(name_of(name))
 }
 
 impl File<'_> {

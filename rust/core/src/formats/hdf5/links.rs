@@ -1,6 +1,6 @@
 //! The members of a group, from whichever of the three places holds them.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, name_of};
 use super::file::File;
 use super::header::{Header, Kind};
 use super::heap::local_name;
@@ -96,7 +96,7 @@ fn link(mut fields: Cursor) -> Result<Link> {
         let length = fields.number(2)?;
         let mut value = fields.part(length)?;
         match kind {
-            1 => Target::Soft(value.text(value.rest)?),
+            1 => Target::Soft(name_of(value.rest)),
             64 => {
                 let file = String::from_utf8_lossy(value.skip(1)?.terminated(1)?);
                 Target::Elsewhere(format!("it is a link into another file; open '{file}' itself"))
@@ -104,5 +104,5 @@ fn link(mut fields: Cursor) -> Result<Link> {
             _ => Target::Elsewhere(format!("it is a link of the unknown kind {kind}")),
         }
     };
-    Ok(Link { name: fields.text(name)?, target })
+    Ok(Link { name: name_of(name), target })
 }

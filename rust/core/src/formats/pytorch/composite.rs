@@ -1,26 +1,53 @@
 //! Tensors that are made of other tensors: sparse, quantised and nested ones. Each keeps those as its parts.
 
-use super::pickle::Item;
+use super::pickle::{Item, Pickle};
 use super::tensor::{Rebuilder, named, opaque, unexpected};
 use crate::catalog::{Blob, ByteOrder, Dense, Entry, Indices, Layout, Repeats, Scheme, Shape, Sparse, Value};
 use crate::dtype::DType;
 use crate::error::Result;
 
+/// The arguments that rebuild a sparse tensor.
+struct SparseCall<'a> {
+    layout: &'a str,
+    pointers: Option<Item>,
+    indices: Item,
+    values: Item,
+    shape: Item,
+}
+
+impl<'a> SparseCall<'a> {
+    /// `torch.save` names the layout and puts the rest in a tuple. TorchScript numbers it, and has no tuple.
+    fn parse(pickle: &'a Pickle, arguments: &[Item]) -> Option<Self> {
+        let (layout, pointers, indices, values, shape) = match *arguments {
+            [Item::Int(1), shape, _, indices, values, ..] => ("sparse_coo", None, indices, values, shape),
+            [Item::Int(2), shape, _, pointers, indices, values, ..] => {
+                ("sparse_csr", Some(pointers), indices, values, shape)
+            }
+            [layout, data] => {
+                let layout = match pickle.call(layout) {
+                    Some((_, &[name])) => pickle.text(name),
+                    _ => pickle.global(layout),
+                };
+                match (layout?.strip_prefix("torch.")?, pickle.sequence(data)?) {
+                    (layout @ "sparse_coo", &[indices, values, shape, ..]) => {
+                        (layout, None, indices, values, shape)
+                    }
+                    (layout, &[pointers, indices, values, shape]) => {
+                        (layout, Some(pointers), indices, values, shape)
+                    }
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        };
+        Some(Self { layout, pointers, indices, values, shape })
+    }
+}
+
 impl Rebuilder<'_> {
-    /// `(layout, (indices, values, size, ...))`, or `(layout, (pointers, indices, values, size))`.
     pub(super) fn sparse(&self, arguments: &[Item]) -> Result<Entry> {
-        let pickle = self.pickle;
-        let &[layout, data] = arguments else { return Err(unexpected()) };
-        let layout = match pickle.call(layout) {
-            Some((_, &[name])) => pickle.text(name),
-            _ => pickle.global(layout),
-        };
-        let layout = layout.and_then(|name| name.strip_prefix("torch.")).ok_or_else(unexpected)?;
-        let (pointers, indices, values, shape) = match (layout, pickle.sequence(data)) {
-            ("sparse_coo", Some(&[indices, values, shape, ..])) => (None, indices, values, shape),
-            (_, Some(&[pointers, indices, values, shape])) => (Some(pointers), indices, values, shape),
-            _ => return Err(unexpected()),
-        };
+        let SparseCall { layout, pointers, indices, values, shape } =
+            SparseCall::parse(self.pickle, arguments).ok_or_else(unexpected)?;
         let mut parts = vec![self.part("values", values)?];
         match pointers {
             None => parts.push(self.part("coords", indices)?),

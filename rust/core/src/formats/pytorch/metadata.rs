@@ -5,6 +5,7 @@
 use hashbrown::HashSet;
 
 use super::children::{Children, is_container, unwrapped};
+use super::ndarray::Ndarray;
 use super::pickle::{Budget, Item, Node, Object, Pickle, signed};
 use crate::catalog::{Array, Metadata, Value};
 use crate::dtype::DType;
@@ -77,7 +78,7 @@ impl<'a> Converter<'a> {
     }
 
     fn object(&mut self, item: Item, object: &Object) -> Option<Value> {
-        if let Some(value) = self.numpy(item, object) {
+        if let Some(value) = self.numpy(item) {
             return Some(value);
         }
         if is_container(self.pickle, object) {
@@ -133,22 +134,10 @@ impl<'a> Converter<'a> {
     }
 
     /// A NumPy scalar or array of real numbers.
-    fn numpy(&mut self, item: Item, object: &Object) -> Option<Value> {
-        let pickle = self.pickle;
-        let (dtype, data, shape, is_fortran) = match pickle.call(item)? {
-            ("numpy._core.multiarray.scalar", &[dtype, data]) => (dtype, data, &[][..], false),
-            ("numpy._core.numeric._frombuffer", &[data, dtype, shape, order]) => {
-                (dtype, data, pickle.sequence(shape)?, pickle.text(order)? == "F")
-            }
-            ("numpy._core.multiarray._reconstruct", _) => match *pickle.sequence(object.state)? {
-                [_, shape, dtype, Item::Bool(is_fortran), data] => {
-                    (dtype, data, pickle.sequence(shape)?, is_fortran)
-                }
-                _ => return None,
-            },
-            _ => return None,
-        };
-        let numbers = self.numbers(dtype, data)?;
+    fn numpy(&mut self, item: Item) -> Option<Value> {
+        let array = Ndarray::of(self.pickle, item)?;
+        let Ndarray { shape, is_fortran, .. } = array;
+        let numbers = self.numbers(&array)?;
         match shape {
             [] => numbers.get(0),
             [_] => Some(Value::Array(numbers)),
@@ -161,19 +150,10 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn numbers(&mut self, dtype: Item, data: Item) -> Option<Array> {
-        let pickle = self.pickle;
-        let ("numpy.dtype", &[code, ..]) = pickle.call(dtype)? else { return None };
-        let is_big_endian = pickle.text(*pickle.sequence(pickle.object(dtype)?.state)?.get(1)?)? == ">";
-        let dtype =
-            DType::from_numpy_code(pickle.text(code)?).filter(|dtype| dtype.float_decoder().is_some())?;
-        let mut bytes = match pickle.node(data)? {
-            Node::Bytes(bytes) => self.copy(bytes)?,
-            // Python 2 did not tell bytes from text.
-            Node::Text(text) => self.copy(text.as_bytes())?,
-            _ => return None,
-        };
-        if is_big_endian {
+    fn numbers(&mut self, array: &Ndarray) -> Option<Array> {
+        let dtype = Some(array.dtype).filter(|dtype| dtype.float_decoder().is_some())?;
+        let mut bytes = self.copy(array.bytes)?;
+        if array.is_big_endian {
             dtype.byte_swapper()?(&mut bytes);
         }
         if dtype != DType::F16 {

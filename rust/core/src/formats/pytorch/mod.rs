@@ -15,6 +15,7 @@ mod children;
 mod composite;
 mod legacy;
 mod metadata;
+mod ndarray;
 mod pickle;
 mod storage;
 mod tensor;

@@ -21,6 +21,7 @@ pub(super) struct Reference<'a> {
     pub count: u64,
     /// Before PyTorch 1.0, a storage could be a range of another: its first element and its count.
     view: Option<(u64, u64)>,
+    is_meta: bool,
 }
 
 /// Every persistent id that names a storage, with its node.
@@ -34,7 +35,7 @@ pub(super) fn references(pickle: &Pickle) -> impl Iterator<Item = Result<(u32, R
 impl<'a> Reference<'a> {
     fn parse(pickle: &'a Pickle, fields: Item) -> Result<Self> {
         let damaged = || Error::malformed("the pickle has a persistent id that is not a storage");
-        let Some(&[tag, class, key, _device, count, ref rest @ ..]) = pickle.sequence(fields) else {
+        let Some(&[tag, class, key, device, count, ref rest @ ..]) = pickle.sequence(fields) else {
             return Err(damaged());
         };
         let (Some("storage"), Some(class), Some(key), Some(count)) =
@@ -52,7 +53,7 @@ impl<'a> Reference<'a> {
         }
         let dtype = class_dtype(class)
             .ok_or_else(|| Error::unsupported(format!("the storage class {class} is not known")))?;
-        Ok(Self { key, dtype, count, view })
+        Ok(Self { key, dtype, count, view, is_meta: pickle.text(device) == Some("meta") })
     }
 
     pub(super) fn size_in_bytes(&self) -> Result<u64> {
@@ -99,6 +100,8 @@ pub(super) struct Storage {
     pub byte_offset: u64,
     pub size_in_bytes: u64,
     pub byte_order: ByteOrder,
+    /// TorchScript declares a size for a storage of the meta device, and writes no bytes.
+    pub is_meta: bool,
 }
 
 /// The storages of one pickle, by node.
@@ -115,13 +118,13 @@ impl Storages {
         let mut by_node = HashMap::new();
         for reference in references(pickle) {
             let (id, reference) = reference?;
-            let Reference { key, dtype, count, view } = reference;
+            let Reference { key, dtype, count, view, is_meta } = reference;
             let contents: &Contents = match by_key.entry(key) {
                 Slot::Occupied(slot) => slot.into_mut(),
                 Slot::Vacant(slot) => slot.insert(find(key)?),
             };
             let (declared, stored) = (reference.size_in_bytes()?, contents.blob.decoded_length());
-            if declared > stored {
+            if declared > stored && !is_meta {
                 let message =
                     format!("the storage '{key}' has {stored} bytes, but the pickle declares {declared}");
                 return Err(Error::malformed(message));
@@ -132,7 +135,7 @@ impl Storages {
             }
             let (byte_offset, size_in_bytes) = (first * dtype.block_bytes(), viewed * dtype.block_bytes());
             let contents = contents.clone();
-            by_node.insert(id, Storage { dtype, contents, byte_offset, size_in_bytes, byte_order });
+            by_node.insert(id, Storage { dtype, contents, byte_offset, size_in_bytes, byte_order, is_meta });
         }
         Ok(Self(by_node))
     }

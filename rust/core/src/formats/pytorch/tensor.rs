@@ -1,13 +1,17 @@
 //! Reads the calls that would rebuild a tensor, those of `torch._utils` and `torch._tensor`, as catalog entries.
 
+use super::children::unwrapped;
+use super::ndarray::Ndarray;
 use super::pickle::{Item, Node, Pickle};
 use super::storage::{Storage, Storages};
-use crate::catalog::{Dense, Entry, Layout, Shape};
+use crate::catalog::{Blob, ByteOrder, Dense, Entry, Layout, Shape};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::limits;
 
 const REBUILD: &str = "torch._utils._rebuild_";
+
+const NO_DATA: &str = "it was saved from the meta device, so it has no data";
 
 /// Parameters and subclasses around one tensor. PyTorch writes at most three.
 const WRAPPERS: usize = 8;
@@ -46,9 +50,8 @@ impl Rebuilder<'_> {
             ("qtensor", _) => self.quantized(arguments)?,
             ("sparse_tensor" | "sparse_csr_tensor", _) => self.sparse(arguments)?,
             ("nested_tensor", _) => self.nested(arguments)?,
-            ("meta_tensor_no_storage", &[dtype, shape, ..]) => {
-                self.declared(dtype, shape, "it was saved from the meta device, so it has no data".into())?
-            }
+            ("device_tensor_from_numpy" | "xla_tensor", &[array, dtype, ..]) => self.inline(array, dtype)?,
+            ("meta_tensor_no_storage", &[dtype, shape, ..]) => self.declared(dtype, shape, NO_DATA.into())?,
             ("wrapper_subclass", &[class, dtype, shape, ..]) => {
                 let class = self.pickle.global(class).unwrap_or("tensor subclass");
                 self.declared(
@@ -78,7 +81,7 @@ impl Rebuilder<'_> {
     /// The call inside any parameters and subclasses, without [`REBUILD`]. Their attributes go to `states`.
     fn innermost(&self, item: Item, states: &mut Vec<Item>) -> Result<Option<(&str, &[Item])>> {
         let pickle = self.pickle;
-        let mut call = pickle.call(item);
+        let mut call = self.call(item);
         for _ in 0..WRAPPERS {
             let Some((function, arguments)) = call else { return Ok(None) };
             call = match (function.strip_prefix(REBUILD).unwrap_or(function), arguments) {
@@ -92,16 +95,56 @@ impl Rebuilder<'_> {
                 }
                 ("parameter_with_state", &[inner, _, _, state]) => {
                     states.push(state);
-                    pickle.call(inner)
+                    self.call(inner)
                 }
-                (
-                    "parameter" | "device_tensor_from_cpu_tensor" | "torch.nn.parameter.Parameter",
-                    &[inner, ..],
-                ) => pickle.call(inner),
+                ("parameter" | "device_tensor_from_cpu_tensor", &[inner, ..]) => self.call(inner),
                 _ => return Ok(function.strip_prefix(REBUILD).map(|function| (function, arguments))),
             };
         }
         Err(Error::limit("the number of wrappers around it", WRAPPERS + 1, WRAPPERS))
+    }
+
+    /// The call that `item` is. Before 0.4, PyTorch called a class instead, and could give it its contents as state.
+    fn call(&self, item: Item) -> Option<(&str, &[Item])> {
+        let (function, arguments) = self.pickle.call(item)?;
+        let state = self.pickle.sequence(self.pickle.object(item)?.state).unwrap_or_default();
+        let is_wrapper =
+            matches!(function, "torch.nn.parameter.Parameter" | "torch.autograd.variable.Variable");
+        let is_tensor = function.starts_with("torch.") && function.ends_with("Tensor");
+        Some(match state.len() {
+            5 if is_wrapper => ("torch._utils._rebuild_parameter", state),
+            _ if is_wrapper && !arguments.is_empty() => ("torch._utils._rebuild_parameter", arguments),
+            4 if is_tensor && self.storages.get(state[0]).is_some() => {
+                ("torch._utils._rebuild_tensor", state)
+            }
+            _ => (function, arguments),
+        })
+    }
+
+    /// A tensor of a device such as XLA, which the pickle itself holds as a NumPy array.
+    fn inline(&self, array: Item, dtype: Item) -> Result<Entry> {
+        let array = Ndarray::of(self.pickle, array).ok_or_else(unexpected)?;
+        let dtype = self.pickle.global(dtype).and_then(named_dtype).ok_or_else(unexpected)?;
+        let bytes = match (array.dtype, dtype) {
+            // NumPy has no BF16, so each value was widened.
+            (DType::F32, DType::BF16) => {
+                let high = if array.is_big_endian { 0 } else { 2 };
+                array.bytes.as_chunks::<4>().0.iter().flat_map(|wide| [wide[high], wide[high + 1]]).collect()
+            }
+            (stored, _) if stored == dtype => array.bytes.to_vec(),
+            _ => return Err(unexpected()),
+        };
+        let shape = sizes_of(array.shape)?;
+        let mut dense = Dense::new(Blob::inline(bytes));
+        if array.is_big_endian {
+            dense.byte_order = ByteOrder::Big;
+        }
+        if array.is_fortran {
+            let next =
+                |stride: &mut u64, size: &u64| Some(std::mem::replace(stride, stride.saturating_mul(*size)));
+            dense.strides = Some(shape.iter().scan(1, next).collect());
+        }
+        Ok(Entry::new(String::new(), dtype, shape, Layout::Dense(dense)))
     }
 
     /// `(storage, offset, size, stride, requires_grad, hooks[, dtype][, metadata])`, with the dtype in `v3`.
@@ -117,10 +160,12 @@ impl Rebuilder<'_> {
                 None => return Ok(view.unreadable(DType::UNKNOWN, format!("{name:.200} is not supported"))),
             }
         }
-        let flags = optional.next().and_then(|flags| self.pickle.pairs(flags)).unwrap_or_default();
-        if flags.len() > 2 {
-            return Err(unexpected());
-        }
+        let flags = optional.next().map_or(Item::None, |flags| unwrapped(self.pickle, flags));
+        let flags = match (flags, self.pickle.node(flags)) {
+            (Item::None, _) => &[][..],
+            (_, Some(Node::Dict(flags))) if flags.len() <= 2 => flags,
+            _ => return Err(unexpected()),
+        };
         for &(flag, value) in flags {
             match (self.pickle.text(flag), value) {
                 (Some("neg"), Item::Bool(set)) => view.negated = set,
@@ -143,18 +188,21 @@ impl Rebuilder<'_> {
     }
 
     pub(super) fn sizes(&self, item: Item) -> Result<Shape> {
-        let items = self.pickle.sequence(item).ok_or_else(unexpected)?;
-        if items.len() > limits::RANK {
-            return Err(Error::limit("the rank", items.len(), limits::RANK));
-        }
-        let sizes = items.iter().map(|item| item.size()).collect::<Option<_>>();
-        sizes.ok_or_else(|| Error::malformed("a dimension or a stride is negative or no integer"))
+        sizes_of(self.pickle.sequence(item).ok_or_else(unexpected)?)
     }
 
     fn declared(&self, dtype: Item, shape: Item, reason: String) -> Result<Entry> {
         let dtype = self.pickle.global(dtype).and_then(named_dtype).unwrap_or(DType::UNKNOWN);
         Ok(opaque(dtype, self.sizes(shape)?, reason))
     }
+}
+
+fn sizes_of(items: &[Item]) -> Result<Shape> {
+    if items.len() > limits::RANK {
+        return Err(Error::limit("the rank", items.len(), limits::RANK));
+    }
+    let sizes = items.iter().map(|item| item.size()).collect::<Option<_>>();
+    sizes.ok_or_else(|| Error::malformed("a dimension or a stride is negative or no integer"))
 }
 
 /// Elements of a storage. The offset and the strides count elements.
@@ -230,6 +278,9 @@ fn whole(storage: &Storage, dtype: DType) -> Entry {
 }
 
 fn stored(storage: &Storage, dtype: DType, shape: Shape) -> Entry {
+    if storage.is_meta {
+        return opaque(dtype, shape, NO_DATA.into());
+    }
     let Storage { contents, byte_offset, byte_order, .. } = storage;
     let dense =
         Dense { byte_offset: *byte_offset, byte_order: *byte_order, ..Dense::new(contents.blob.clone()) };

@@ -5,7 +5,7 @@ use super::metadata::Converter;
 use super::pickle::{Budget, Item, Node, Pickle};
 use super::storage::Storages;
 use super::tensor::{self, Rebuilder};
-use crate::catalog::{Catalog, Entry, LONE_TENSOR, Metadata};
+use crate::catalog::{Blob, Catalog, Dense, Encoding, Entry, LONE_TENSOR, Layout, Metadata};
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -136,6 +136,11 @@ impl Walk<'_> {
         let tensor::Rebuilt { mut entry, states } = tensor;
         self.budget
             .charge(name.len() + ENTRY_BYTES * (1 + entry.extras().parts.len() + entry.shape.len() / 8))?;
+        if let Layout::Dense(Dense { blob: Blob { encoding: Encoding::Inline(bytes), .. }, .. }) =
+            &entry.layout
+        {
+            self.budget.charge(bytes.len())?;
+        }
         entry.name = name.to_owned();
         for state in states {
             let children = Children::of_state(self.pickle, state, &mut self.budget)?;
