@@ -74,7 +74,7 @@ pub(crate) fn is_own(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.uid() == unsafe { libc::geteuid() })
 }
 
-/// Whether a fault under [`Hint::HugePages`] reads [`HUGE_PAGE_BYTES`] at once, on any file system.
+/// Whether a fault under [`Hint::HugePages`] can read [`HUGE_PAGE_BYTES`] at once. It also depends on the file system.
 pub(crate) fn reads_huge_pages() -> bool {
     static ANSWER: LazyLock<Option<bool>> = LazyLock::new(|| {
         let size = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").ok()?;

@@ -71,7 +71,7 @@ impl Loader {
         let start = pages[0].start - pages[0].start % BLOCK_BYTES;
         let block = start..(start + BLOCK_BYTES).min(self.file.size());
         if let Some(mapping) = self.mapping.as_ref().filter(|_| bytes_in(pages) == block.end - block.start) {
-            let was_cached = load(mapping, block.clone());
+            let was_cached = self.load_mapped(mapping, &block);
             mapping.hint(block, Hint::Unmap);
             if let Some(was_cached) = was_cached {
                 return Ok(was_cached && may_be_cached);
@@ -90,17 +90,29 @@ impl Loader {
         self.read(pages).map(|()| was_cached)
     }
 
+    /// One fault reads the whole block where the kernel follows the hints. Where it reads only that page, as recent
+    /// kernels do on a file system without large folios, the announcement fetches the rest.
+    fn load_mapped(&self, mapping: &Mapping, block: &Range<u64>) -> Option<bool> {
+        let was_cached = load(mapping, block.end - 1..block.end)?;
+        self.announce(std::slice::from_ref(block));
+        Some(load(mapping, block.clone())? && was_cached)
+    }
+
     fn read(&self, pages: &[Range<u64>]) -> Result<()> {
-        let parts = |step| pages.iter().flat_map(move |range| cut(range.clone(), step));
-        // Announced pages are read all at once, and without the read-ahead that would run into other tensors.
-        for part in
-            parts(BLOCK_BYTES / 2).filter(|part| part.end - part.start > READ_BYTES).chain(parts(READ_BYTES))
-        {
-            sys::announce(&self.window.descriptor, part);
-        }
+        self.announce(pages);
         let mut scratch = vec![0; READ_BYTES as usize];
-        parts(READ_BYTES).try_for_each(|part| {
+        parts(pages, READ_BYTES).try_for_each(|part| {
             self.file.read_at(part.start, &mut scratch[..(part.end - part.start) as usize])
         })
     }
+
+    /// Announced pages are read all at once, and without the read-ahead that would run into other tensors.
+    fn announce(&self, pages: &[Range<u64>]) {
+        let large = parts(pages, BLOCK_BYTES / 2).filter(|part| part.end - part.start > READ_BYTES);
+        large.chain(parts(pages, READ_BYTES)).for_each(|part| sys::announce(&self.window.descriptor, part));
+    }
+}
+
+fn parts(pages: &[Range<u64>], step: u64) -> impl Iterator<Item = Range<u64>> {
+    pages.iter().flat_map(move |range| cut(range.clone(), step))
 }
