@@ -3,7 +3,7 @@
 //! Its bytes are copied by the JVM's own `put`, and its address is never used. So a heap buffer works too, and
 //! one whose `Arena` was closed gives an error instead of a crash.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use jni::objects::{JByteBuffer, JMethodID, JValue};
 use jni::refs::Weak;
@@ -13,17 +13,22 @@ use tensormap::{Error, ErrorKind, Source};
 
 use crate::entry::Result;
 
+/// Copying this much costs about as much as one call into the JVM.
+const HEAD_BYTES: u64 = 8 << 10;
+
 pub(crate) struct JvmBuffer {
     vm: JavaVM,
     /// Kotlin's `Scope` keeps it reachable. A strong reference here would hold its memory for another collection.
     buffer: Weak<JByteBuffer<'static>>,
     size: u64,
     put: JMethodID,
+    /// Empty outside [`with_head_copied`](Self::with_head_copied).
+    head: RwLock<Vec<u8>>,
 }
 
 impl JvmBuffer {
     /// All of `buffer` up to its limit, which must not change.
-    pub(crate) fn source(env: &mut Env<'_>, buffer: &JByteBuffer<'_>) -> Result<Arc<dyn Source>> {
+    pub(crate) fn source(env: &mut Env<'_>, buffer: &JByteBuffer<'_>) -> Result<Arc<Self>> {
         let size = env.call_method(buffer, jni_str!("limit"), jni_sig!("()I"), &[])?.i()? as u64;
         let class = crate::entry::find_own_class(env, c"java/nio/ByteBuffer")?;
         let put = env.get_method_id(
@@ -31,7 +36,27 @@ impl JvmBuffer {
             jni_str!("put"),
             jni_sig!("(ILjava/nio/ByteBuffer;II)Ljava/nio/ByteBuffer;"),
         )?;
-        Ok(Arc::new(Self { vm: env.get_java_vm()?, buffer: env.new_weak_ref(buffer)?, size, put }))
+        Ok(Arc::new(Self {
+            vm: env.get_java_vm()?,
+            buffer: env.new_weak_ref(buffer)?,
+            size,
+            put,
+            head: RwLock::default(),
+        }))
+    }
+
+    /// Serves the many small reads of `parse` from one copy of the buffer's start. Later reads see the buffer itself.
+    pub(crate) fn with_head_copied<T>(
+        &self,
+        parse: impl FnOnce() -> tensormap::Result<T>,
+    ) -> tensormap::Result<T> {
+        let set_head = |head| *self.head.write().unwrap_or_else(PoisonError::into_inner) = head;
+        let mut head = vec![0; self.size.min(HEAD_BYTES) as usize];
+        self.read_at(0, &mut head)?;
+        set_head(head);
+        let outcome = parse();
+        set_head(Vec::new());
+        outcome
     }
 
     fn copy(&self, env: &mut Env<'_>, offset: i32, dst: &mut [u8]) -> jni::errors::Result<()> {
@@ -63,6 +88,11 @@ impl Source for JvmBuffer {
             return Err(Error::new(ErrorKind::OutOfBounds, "a read passes the end of its buffer"));
         }
         if dst.is_empty() {
+            return Ok(());
+        }
+        let range = offset as usize..offset as usize + dst.len();
+        if let Some(bytes) = self.head.read().unwrap_or_else(PoisonError::into_inner).get(range) {
+            dst.copy_from_slice(bytes);
             return Ok(());
         }
         // This catches what the JVM throws.

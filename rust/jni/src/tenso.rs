@@ -32,7 +32,8 @@ natives! {
     }
 
     fn decode(env, packet: JByteBuffer<'local>) -> Handle<Vec<Tensor>> {
-        let checkpoint = tenso::decode(JvmBuffer::source(env, &packet)?)?;
+        let source = JvmBuffer::source(env, &packet)?;
+        let checkpoint = source.with_head_copied(|| tenso::decode(source.clone()))?;
         let infos = checkpoint.tensors_in_file_order()?;
         Ok(Handle::new(infos.iter().map(|info| checkpoint.tensor(info.name())).collect::<tensormap::Result<_>>()?))
     }

@@ -67,7 +67,8 @@ impl DType {
     pub(crate) fn float_decoder(self) -> Option<Decoder<f32>> {
         static FASTEST: LazyLock<Vec<Option<Decoder<f32>>>> = LazyLock::new(|| {
             let backend = Backend::available().next();
-            log::debug!("decoding with {} kernels", backend.map_or("scalar", |backend| backend.name));
+            // At debug level this would start the JVM's logging framework before the first row.
+            log::trace!("decoding with {} kernels", backend.map_or("scalar", |backend| backend.name));
             TABLE
                 .iter()
                 .map(|row| backend.and_then(|backend| backend.decoder(row.name)).or(row.floats))

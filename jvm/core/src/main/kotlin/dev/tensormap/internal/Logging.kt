@@ -7,7 +7,7 @@ internal object Logging {
     private val logger by lazy { System.getLogger("dev.tensormap") }
 
     private val showsDebug: Boolean
-        get() = (System.getProperty("tensormap.debug") ?: System.getenv("TENSORMAP_DEBUG"))?.lowercase() in setOf("1", "true")
+        get() = (System.getProperty("tensormap.debug") ?: System.getenv("TENSORMAP_DEBUG")).let { it == "1" || it.toBoolean() }
 
     /** Called by `rust/jni/src/logging.rs`, on any thread. */
     @JvmStatic
