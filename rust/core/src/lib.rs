@@ -12,6 +12,12 @@
 //!
 //! Items that these pages hide serve the JNI bridge, and may change in any release.
 
+// The catalog and the limits have entries that only these formats use.
+#![cfg_attr(
+    not(all(feature = "zt", feature = "pytorch", feature = "numpy", feature = "onnx", feature = "hdf5")),
+    allow(dead_code)
+)]
+
 mod catalog;
 mod checkpoint;
 mod digest;

@@ -41,6 +41,7 @@ impl Drop for Permit {
 /// A range of a file in memory, unmapped on drop.
 pub(crate) struct Mapping {
     pub(super) raw: MmapRaw,
+    #[cfg_attr(not(unix), allow(dead_code))]
     pub(super) writable: bool,
     pub(super) cuts: Cuts,
     _permit: Permit,
