@@ -1,6 +1,6 @@
 # Opening checkpoints and gathering rows: the demo, the benchmarks and the checks at scale.
 
-TABLE := $(BENCH_DATA)/table
+LARGE_TABLE := $(BENCH_DATA)/table
 MANY_TENSORS := $(BENCH_DATA)/many-tensors
 $(MANY_TENSORS)/model.safetensors.index.json: | $(PYTHON_ENV)
 	"$(PYTHON)" tests/bench/many_tensors.py "$(MANY_TENSORS)" 92160 163
@@ -16,14 +16,14 @@ demo: ## Map a table of over 4 GB under a 64 MB heap (MODEL=folder samples a rea
 	@java -Xmx64m --enable-native-access=ALL-UNNAMED -cp "jvm/demo/build/lib/*" dev.tensormap.demo.DemoKt $(if $(MODEL),"$(MODEL)")
 
 bench-rows: bench-jars ## Rows of a 4.7 GB table, cached and not, beside a JDK loop
-	java $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(TABLE)" uncached cached
-	$(if $(MODERN_JAVA_HOME),"$(MODERN_JAVA_HOME)/bin/java" $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(TABLE)" cached)
+	java $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(LARGE_TABLE)" uncached cached
+	$(if $(MODERN_JAVA_HOME),"$(MODERN_JAVA_HOME)/bin/java" $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(LARGE_TABLE)" cached)
 
 bench-open: bench-jars $(PYTHON_ENV) $(MANY_TENSORS)/model.safetensors.index.json ## Opening 92,160 tensors, beside Python's safetensors
 	java $(BENCH_JVM) dev.tensormap.bench.OpenBench "$(MANY_TENSORS)" "$(PYTHON)" tests/bench/open_safetensors.py
 
 bench-start: bench-jars ## From the start of a JVM to the first row
-	java $(BENCH_JVM) dev.tensormap.bench.StartBench "$(TABLE)"
+	java $(BENCH_JVM) dev.tensormap.bench.StartBench "$(LARGE_TABLE)"
 
 bench-rivals: $(MANY_TENSORS)/model.safetensors.index.json ## Beside Jlama and DJL, on JDK 22 or later
 ifeq ($(MODERN_JAVA_HOME),)
@@ -31,11 +31,11 @@ ifeq ($(MODERN_JAVA_HOME),)
 else
 	$(GRADLE) :bench:rivals:install
 	"$(MODERN_JAVA_HOME)/bin/java" -Xmx4g --add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED \
-		-cp "jvm/bench/rivals/build/lib/*" dev.tensormap.bench.RivalsBench "$(TABLE)" "$(TABLE)-small" "$(MANY_TENSORS)"
+		-cp "jvm/bench/rivals/build/lib/*" dev.tensormap.bench.RivalsBench "$(LARGE_TABLE)" "$(LARGE_TABLE)-small" "$(MANY_TENSORS)"
 endif
 
 bench-limits: dist $(PYTHON_ENV) ## Growth up to a million tensors, and refusals past each limit (Linux, GNU time)
 	cd tests && "$(PYTHON)" -m bench.limits "$(CURDIR)/build/dist/tensormap" "$(BENCH_DATA)/limits"
 
 soak: bench-jars ## Open, read and close for ten minutes, and fail on any leak (Linux)
-	java -Xms128m -Xmx128m -XX:+AlwaysPreTouch $(BENCH_JVM) dev.tensormap.bench.Soak $(SOAK_MINUTES) "$(TABLE)-soak" tests/fixtures
+	java -Xms128m -Xmx128m -XX:+AlwaysPreTouch $(BENCH_JVM) dev.tensormap.bench.Soak $(SOAK_MINUTES) "$(LARGE_TABLE)-soak" tests/fixtures
