@@ -42,6 +42,8 @@ pub(super) fn evict(Extents { file, ranges }: &Extents) -> Result<()> {
             free(range);
         }
     }
+    // The kernel passes over a page that it is busy with at that moment.
+    ranges.iter().for_each(free);
     Ok(())
 }
 
