@@ -67,6 +67,14 @@ impl Dense {
         let byte_order = ByteOrder::Little;
         Self { blob, byte_offset: 0, strides: None, byte_order, negated: false, conjugated: false }
     }
+
+    /// `None` where the order of the axes makes no difference. Validation refuses a shape that saturates.
+    pub(crate) fn column_major_strides(shape: &[u64]) -> Option<Box<[u64]>> {
+        let matters = !shape.contains(&0) && shape.iter().filter(|&&size| size > 1).count() > 1;
+        let step =
+            |stride: &mut u64, size: &u64| Some(std::mem::replace(stride, stride.saturating_mul(*size)));
+        matters.then(|| shape.iter().scan(1, step).collect())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

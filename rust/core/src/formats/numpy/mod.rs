@@ -103,7 +103,7 @@ fn entry(name: String, header: Header, blob: Blob, byte_offset: u64) -> Entry {
     let Header { element, fortran_order, shape, .. } = header;
     match element {
         Ok((dtype, byte_order)) => {
-            let strides = fortran_order.then(|| column_major_strides(&shape)).flatten();
+            let strides = fortran_order.then(|| Dense::column_major_strides(&shape)).flatten();
             let dense = Dense { byte_offset, strides, byte_order, ..Dense::new(blob) };
             Entry::new(name, dtype, shape, Layout::Dense(dense))
         }
@@ -115,11 +115,4 @@ fn entry(name: String, header: Header, blob: Blob, byte_offset: u64) -> Entry {
             entry
         }
     }
-}
-
-/// `None` where the order of the axes makes no difference. Validation refuses a shape that saturates.
-fn column_major_strides(shape: &[u64]) -> Option<Box<[u64]>> {
-    let matters = !shape.contains(&0) && shape.iter().filter(|&&size| size > 1).count() > 1;
-    let step = |stride: &mut u64, size: &u64| Some(std::mem::replace(stride, stride.saturating_mul(*size)));
-    matters.then(|| shape.iter().scan(1, step).collect())
 }

@@ -140,9 +140,7 @@ impl Rebuilder<'_> {
             dense.byte_order = ByteOrder::Big;
         }
         if array.is_fortran {
-            let next =
-                |stride: &mut u64, size: &u64| Some(std::mem::replace(stride, stride.saturating_mul(*size)));
-            dense.strides = Some(shape.iter().scan(1, next).collect());
+            dense.strides = Dense::column_major_strides(&shape);
         }
         Ok(Entry::new(String::new(), dtype, shape, Layout::Dense(dense)))
     }
