@@ -104,9 +104,8 @@ fn four_processes_read_a_file_once_whatever_they_call_it() {
         let model = model();
         let names = [0, 1, 2, 3].map(|number| format!("{}.{number}", model.path));
         names.iter().for_each(|name| fs::hard_link(&model.path, name).unwrap());
-        let kept = run(&["evict", &model.path, "--json"]).json()["resident_bytes_after"].as_u64().unwrap();
-        assert!(kept < model.size / 4, "{kept}");
-        assert_about(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size - kept);
+        run(&["evict", &model.path]);
+        assert_about(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size);
     });
 }
 

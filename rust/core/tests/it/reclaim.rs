@@ -2,7 +2,7 @@
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 
-/// Runs `test`, and again if it failed while the system was reclaiming pages.
+/// Runs `test`, and again if it failed while the system was reclaiming pages, or filling in a huge page by itself.
 pub fn despite_reclaim(test: impl Fn() + RefUnwindSafe) {
     for _ in 0..3 {
         let before = reclaimed();
@@ -17,5 +17,9 @@ pub fn despite_reclaim(test: impl Fn() + RefUnwindSafe) {
 
 fn reclaimed() -> Vec<String> {
     let counters = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
-    counters.lines().filter(|line| line.starts_with("pgsteal")).map(String::from).collect()
+    counters
+        .lines()
+        .filter(|line| line.starts_with("pgsteal") || line.starts_with("thp_collapse_alloc"))
+        .map(String::from)
+        .collect()
 }
