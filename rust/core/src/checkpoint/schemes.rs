@@ -5,8 +5,14 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::quantized;
 use crate::support::text::excerpt;
+use crate::tensor::Tensor;
 
 impl Checkpoint {
+    /// Whether `tensor`, which this view lists as `name`, holds codes that must not pass for weights.
+    pub(super) fn gives_codes(&self, name: &str, tensor: &Tensor) -> Result<bool> {
+        Ok(!self.is_dequantized && self.holds_codes(name, tensor.dtype()))
+    }
+
     /// Whether the stored tensor holds codes that lie beside their scales. This reads nothing.
     pub(crate) fn holds_codes(&self, name: &str, dtype: DType) -> bool {
         self.family_of_codes(name, dtype).is_some()
