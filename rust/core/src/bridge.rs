@@ -4,6 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
 pub use crate::checkpoint::hub_cache::{cache_folder, token_file};
 pub use crate::store::Kind;

@@ -1,8 +1,14 @@
 //! The small files that make a folder of weights a model: its config, its tokenizer and the like.
 
+mod listing;
+mod roles;
+#[cfg(test)]
+mod tests;
+
 use std::ffi::OsStr;
 use std::path::Path;
 
+pub use self::listing::companion_files;
 use super::Checkpoint;
 use super::naming::{Family, keras_index_stem};
 use super::observed::sorted_entries;
