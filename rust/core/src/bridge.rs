@@ -4,7 +4,6 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
 pub use crate::checkpoint::hub_cache::{cache_folder, token_file};
 pub use crate::store::Kind;
@@ -33,6 +32,11 @@ pub fn available_memory() -> Option<u64> {
 /// The `config.json` beside the weights.
 pub fn config(checkpoint: &Checkpoint) -> Result<Option<&Metadata>> {
     checkpoint.config()
+}
+
+/// The other files of the model whose `weights` were chosen from `listing`.
+pub fn companion_files<'a>(listing: &[&'a str], weights: &[&str], is_whole_folder: bool) -> Vec<&'a str> {
+    Checkpoint::companion_files(listing, weights, is_whole_folder)
 }
 
 /// The tensors under `prefix`. Closing the result does nothing.

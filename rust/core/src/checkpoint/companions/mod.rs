@@ -24,6 +24,10 @@ const EXTENSIONS: [&str; 11] =
 const LICENCES: [&str; 3] = ["LICENSE", "LICENCE", "NOTICE"];
 
 impl Checkpoint {
+    pub(crate) fn companion_files<'a>(listing: &[&'a str], weights: &[&str], is_whole: bool) -> Vec<&'a str> {
+        companion_files(listing, weights, is_whole)
+    }
+
     /// The `config.json` beside the weights.
     pub(crate) fn config(&self) -> Result<Option<&Metadata>> {
         self.files.shards.shared.check_open()?;
