@@ -25,6 +25,7 @@ natives! {
     fn describe(env, tensor: Handle<Tensor>) -> ByteArray<'local> {
         let mut writer = Writer::default();
         writer.description(tensor.name(), tensor.dtype(), tensor.shape(), tensor.size_in_bytes());
+        writer.byte(tensor.is_codes().into());
         match (tensor.file_range(), tensor.source_range()) {
             (Ok(range), _) => writer.byte(1).path(range.path()).long(range.file_offset()),
             (_, Some(range)) => writer.byte(2).count(tensor.source_number()).long(range.start),
@@ -72,6 +73,10 @@ natives! {
 
     fn transpose(_, tensor: Handle<Tensor>, axis_a: jint, axis_b: jint) -> Handle<Tensor> {
         Ok(Handle::new(tensor.transpose(unsigned(axis_a)?, unsigned(axis_b)?)?))
+    }
+
+    fn unscaled(_, tensor: Handle<Tensor>) -> Handle<Tensor> {
+        Ok(Handle::new(tensor.unscaled()))
     }
 
     // The arrays are copied, so that nothing is pinned however long the product takes.

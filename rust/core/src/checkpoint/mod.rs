@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod archives;
-mod companions;
+pub(crate) mod companions;
 mod discovery;
 mod files;
 pub(crate) mod foreign;
@@ -21,6 +21,7 @@ mod schemes;
 mod selection;
 mod shards;
 mod side_files;
+mod units;
 mod variables;
 
 use std::borrow::Cow;
@@ -34,6 +35,7 @@ pub use self::info::TensorInfo;
 pub use self::options::OpenOptions;
 use self::shards::Location;
 pub(crate) use self::side_files::SETTINGS_FILES;
+pub(crate) use self::units::{PortableSettings, Unit, Units};
 use crate::catalog::Metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Cache;
@@ -222,7 +224,7 @@ impl Checkpoint {
     /// [`OpenOptions::warm_on_use`] is set.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
         let mut tensor = self.unused_tensor(name)?;
-        if !self.is_dequantized && self.holds_codes(name, tensor.dtype()) {
+        if self.gives_codes(name, &tensor)? {
             tensor = tensor.marked_as_codes();
         }
         if self.prefix.is_some() {

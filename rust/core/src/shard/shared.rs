@@ -12,7 +12,6 @@ pub(crate) struct Shared {
     pub settings: Settings,
     pub store: Box<dyn Store>,
     pub cache: Arc<Cache>,
-    pub has_warned_of_codes: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -22,7 +21,6 @@ impl Shared {
             settings,
             store: Box::new(store),
             cache: Arc::new(cache),
-            has_warned_of_codes: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Derivation, Tensor, Tile};
+use super::{Derivation, Meaning, Tensor, Tile};
 use crate::error::Result;
 use crate::store::ByteRows;
 
@@ -12,12 +12,11 @@ impl Tensor {
     /// It has at least one axis.
     pub(super) fn decoded(&self) -> Result<Self> {
         self.float_decoder()?;
-        // Any warning is logged when a read is planned, and so never from inside one.
-        let codes = Self { is_codes: false, ..self.clone() };
+        let codes = self.unscaled();
         let derivation = Arc::new(Decoded(codes.clone()));
         let decoded =
             Self::derived(self.name().to_owned(), &self.shape().into(), [("codes", codes)], derivation);
-        Ok(Self { is_codes: self.is_codes, ..decoded })
+        Ok(Self { meaning: if self.is_codes() { Meaning::DecodedCodes } else { Meaning::Values }, ..decoded })
     }
 }
 

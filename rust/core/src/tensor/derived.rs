@@ -101,7 +101,7 @@ impl Tensor {
         parts: impl IntoIterator<Item = (&'static str, Self)>,
         derivation: Arc<dyn Derivation>,
     ) -> Self {
-        let parts: Vec<_> = parts.into_iter().map(|(role, part)| part.known_as(role)).collect();
+        let parts: Vec<_> = parts.into_iter().map(|(role, part)| part.unscaled().known_as(role)).collect();
         assert!(!parts.is_empty(), "a derived tensor has parts");
         let values: Arc<dyn ReadAt> = Arc::new(Values {
             derivation: Arc::clone(&derivation),

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod codes;
 mod decoded;
 mod derived;
 mod dot;
@@ -18,8 +19,8 @@ mod views;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use self::codes::Meaning;
 use self::derived::Derived;
 pub(crate) use self::derived::{Derivation, Tile};
 pub use self::mapping::FileRange;
@@ -40,8 +41,7 @@ pub struct Tensor {
     kind: Kind,
     /// The name that it goes by instead of its own: its role as a part, or its name in a scope.
     alias: Option<Arc<str>>,
-    /// Whether it holds the codes of a quantisation scheme, and its caller may take them for weights.
-    is_codes: bool,
+    meaning: Meaning,
     dtype: DType,
     elements: Elements,
     /// The row-major, little-endian bytes of `elements`.
@@ -58,7 +58,7 @@ enum Kind {
 
 impl Tensor {
     fn new(kind: Kind, dtype: DType, elements: Elements, bytes: Arc<dyn ReadAt>) -> Self {
-        let tensor = Self { kind, alias: None, is_codes: false, dtype, elements, bytes, on_disk: None };
+        let tensor = Self { kind, alias: None, meaning: Meaning::Values, dtype, elements, bytes, on_disk: None };
         Self { on_disk: tensor.find_on_disk(), ..tensor }
     }
 
@@ -151,20 +151,6 @@ impl Tensor {
     /// Errors still give its own name.
     pub(crate) fn known_as(self, alias: &str) -> Self {
         Self { alias: Some(alias.into()), ..self }
-    }
-
-    pub(crate) fn marked_as_codes(self) -> Self {
-        Self { is_codes: true, ..self }
-    }
-
-    /// To be called before its elements are used as floats. It logs once for each checkpoint.
-    #[inline]
-    pub(crate) fn warn_if_codes(&self) {
-        if self.is_codes && !self.shared().has_warned_of_codes.swap(true, Ordering::Relaxed) {
-            let message = "it holds quantised codes, which are not the weights until they are scaled; \
-                           dequantized() (--dequantize) gives the weights";
-            log::warn!("{}", self.named(Error::unsupported(message)));
-        }
     }
 
     /// The file that describes it, or its first part.

@@ -15,7 +15,8 @@ impl Tensor {
 
     /// Decodes its elements from `element_offset` until `dst` is full. The range may start or end inside a block.
     ///
-    /// F64 and wide integers round to the nearest f32. Complex and F6 dtypes are `Unsupported`.
+    /// F64 and wide integers round to the nearest f32. Complex and F6 dtypes are `Unsupported`, and so are the codes of
+    /// a quantisation scheme, unless they are [`unscaled`](Self::unscaled).
     pub fn read_floats(&self, element_offset: u64, dst: &mut [f32]) -> Result<()> {
         Plan::range(self, Output::Floats, element_offset, dst.len())?.fill(bytemuck::cast_slice_mut(dst))
     }
@@ -53,8 +54,8 @@ impl Tensor {
     ///
     /// `dst` must have exactly their elements, or this is an `InvalidArgument`. Complex and F6 dtypes are `Unsupported`.
     pub fn decode_floats(&self, blocks: &[u8], dst: &mut [f32]) -> Result<()> {
+        self.check_not_codes()?;
         let decoder = self.float_decoder()?;
-        self.warn_if_codes();
         let dtype = self.dtype;
         let count = dst.len() as u64;
         if !count.is_multiple_of(dtype.block_elements())

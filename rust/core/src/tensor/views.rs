@@ -88,7 +88,7 @@ impl Tensor {
         let bytes = elements.open(&self.shared().cache).map_err(|error| self.named(error))?;
         Ok(Self {
             alias: self.alias.clone(),
-            is_codes: self.is_codes,
+            meaning: self.meaning,
             ..Self::new(self.kind.clone(), self.dtype, elements, bytes)
         })
     }

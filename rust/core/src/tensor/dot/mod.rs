@@ -57,8 +57,8 @@ impl Tensor {
                 return Err(self.named(Error::invalid_argument(message)));
             }
         }
+        self.check_not_codes()?;
         self.float_decoder()?;
-        self.warn_if_codes();
         if x.is_empty() || dst.is_empty() {
             dst.fill(0.0);
             return Ok(());

@@ -26,7 +26,7 @@ pub use self::decoding::Output;
 use self::decoding::{Blocks, Decoding, MAX_BLOCK_ITEMS};
 pub use self::pieces::{Lane, Piece};
 use self::request::Request;
-use super::Tensor;
+use super::{Meaning, Tensor};
 use crate::error::{Error, Result};
 use crate::store::MappedReads;
 
@@ -93,10 +93,10 @@ impl<'a> Plan<'a> {
 
     #[inline]
     fn new(tensor: &'a Tensor, output: Output, request: Request<'a>) -> Result<Self> {
-        let decoding = Decoding::new(tensor, output)?;
-        if output == Output::Floats {
-            tensor.warn_if_codes();
+        if output == Output::Floats || tensor.meaning == Meaning::DecodedCodes {
+            tensor.check_not_codes()?;
         }
+        let decoding = Decoding::new(tensor, output)?;
         let count = request.count();
         let window_bytes = tensor.bytes.best_read_bytes();
         // A task is whole rows where it can be, and else whole blocks.

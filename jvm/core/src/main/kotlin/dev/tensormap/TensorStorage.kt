@@ -15,6 +15,7 @@ import dev.tensormap.internal.read.Description
 import dev.tensormap.internal.read.Memory
 import dev.tensormap.internal.read.TensorAccess
 import dev.tensormap.internal.read.littleEndianBuffer
+import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException
 import java.nio.ByteBuffer
 import java.nio.FloatBuffer
@@ -30,7 +31,8 @@ import java.nio.FloatBuffer
  * of that memory, which are direct if it is, and it has no copy-on-write buffer.
  *
  * A range or a row outside the tensor or the destination is an [IndexOutOfBoundsException], thrown before anything is
- * written. What cannot be mapped or decoded is an [UnsupportedOperationException] that says why. Once the checkpoint
+ * written. What cannot be mapped or decoded is an [UnsupportedOperationException] that says why. So is reading the codes
+ * of a quantisation scheme as floats, or multiplying by them: see [Checkpoint.dequantized] and [unscaled]. Once the checkpoint
  * is closed, every call but the plain properties is an [IllegalStateException].
  */
 public class TensorStorage private constructor(
@@ -301,6 +303,12 @@ public class TensorStorage private constructor(
      */
     public fun transpose(axisA: Int, axisB: Int): TensorStorage = one { NativeTensor.transpose(it, checked(axisA), checked(axisB)) }
 
+    /**
+     * A view that reads quantised codes as the numbers that are stored, without their scales. These are not the weights,
+     * which [Checkpoint.dequantized] gives. Any other tensor reads as it did.
+     */
+    public fun unscaled(): TensorStorage = one(NativeTensor::unscaled)
+
     /** Reads its stored bytes and compares them with their digests, as [Checkpoint.verify] does. A view checks its whole tensor. */
     @Throws(IOException::class)
     public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
@@ -365,14 +373,18 @@ public class TensorStorage private constructor(
 
     public companion object {
         /**
-         * A tensor over the remaining bytes of [bytes], which are row-major and little-endian whatever the buffer's order.
+         * A tensor over the remaining bytes of [bytes], which are row-major and little-endian.
          * Nothing is copied, so it shows any later change to them. The buffer's position does not move.
          *
-         * @throws IllegalArgumentException if [dtype] and [shape] take another number of bytes.
+         * @throws IllegalArgumentException if [dtype] and [shape] take another number of bytes, or if the elements are wider than a
+         *   byte and the buffer is big-endian and not read-only.
          */
         @JvmStatic
-        public fun wrap(bytes: ByteBuffer, shape: List<Long>, dtype: DType): TensorStorage =
-            TensorStorage(Description.ofBytes(dtype, shape.toLongArray(), bytes.remaining()), bytes, bytes.position())
+        public fun wrap(bytes: ByteBuffer, shape: List<Long>, dtype: DType): TensorStorage {
+            val description = Description.ofBytes(dtype, shape.toLongArray(), bytes.remaining())
+            requireLittleEndian(bytes, dtype)
+            return TensorStorage(description, bytes, bytes.position())
+        }
 
         /** An F32 tensor that holds a copy of [values], which must be as many as [shape] has elements, and under 2 GiB. */
         @JvmStatic

@@ -12,6 +12,7 @@ import java.io.OutputStream
 import java.io.RandomAccessFile
 import java.net.SocketTimeoutException
 import java.nio.ByteBuffer
+import java.nio.ByteOrder
 import java.nio.channels.ByteChannel
 import java.nio.channels.GatheringByteChannel
 import java.nio.channels.IllegalBlockingModeException
@@ -64,7 +65,7 @@ class TensoStreamTest {
         val shape = if (nextInt(12) == 0) longArrayOf(2, nextLong(20_000)) else LongArray(nextInt(4)) { nextLong(6) }
         val bytes = ByteArray(shape.fold(dtype.blockBytes.toLong(), Long::times).toInt()) { nextInt(3).toByte() }
         val buffer = if (nextBoolean()) ByteBuffer.wrap(bytes) else ByteBuffer.allocateDirect(bytes.size).put(0, bytes)
-        val tensor = TensorStorage.wrap(buffer, shape.asList(), dtype)
+        val tensor = TensorStorage.wrap(buffer.order(ByteOrder.LITTLE_ENDIAN), shape.asList(), dtype)
         return if (shape.size == 2 && nextBoolean()) tensor.narrow(1, 0, shape[1] / 2) else tensor
     }
 

@@ -10,6 +10,7 @@ import dev.tensormap.TensorStorage
 import java.net.InetAddress
 import java.net.InetSocketAddress
 import java.nio.ByteBuffer
+import java.nio.ByteOrder
 import java.nio.channels.ServerSocketChannel
 import java.nio.channels.SocketChannel
 import kotlin.concurrent.thread
@@ -47,7 +48,7 @@ object TensoBench {
     }
 
     private fun zeros(vararg shape: Long) =
-        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()), shape.asList(), DType.F32)
+        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()).order(ByteOrder.LITTLE_ENDIAN), shape.asList(), DType.F32)
 
     /** As far as the buffer of its bytes, which is what Python's array amounts to. */
     private fun decodeSeconds(packets: Map<String, ByteBuffer>): Map<String, Double> {

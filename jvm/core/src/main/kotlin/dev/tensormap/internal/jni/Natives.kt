@@ -77,6 +77,8 @@ internal object NativeTensor {
 
     @JvmStatic external fun transpose(tensor: Long, axisA: Int, axisB: Int): Long
 
+    @JvmStatic external fun unscaled(tensor: Long): Long
+
     @JvmStatic external fun dotRows(
         tensor: Long,
         firstRow: Long,

@@ -1,5 +1,6 @@
 package dev.tensormap.internal.lifetime
 
+import dev.tensormap.internal.store.StoreThreads
 import java.lang.ref.Reference
 import java.nio.ByteBuffer
 import java.util.Collections
@@ -22,6 +23,8 @@ internal class Scope(
     @Suppress("unused") private val retained: Any? = null,
     /** A scope whose closing also refuses the calls of this one. It is not told of this one, which can be collected first. */
     private val parent: Scope? = null,
+    /** Set if its calls may read a store of the JVM. */
+    val storeThreads: StoreThreads? = null,
 ) {
     /** The calls in flight, plus [CLOSED] once closed. */
     private val state = AtomicLong()
@@ -46,7 +49,7 @@ internal class Scope(
     /** The scope that stands for the whole checkpoint. */
     val root: Scope get() = parent?.root ?: this
 
-    fun child(closedMessage: String) = Scope(closedMessage, backings, parent = this)
+    fun child(closedMessage: String) = Scope(closedMessage, backings, parent = this, storeThreads = storeThreads)
 
     fun checkOpen() = check(isOpen) { closedMessage }
 
@@ -121,8 +124,13 @@ internal class Scope(
 
 /** A native object, freed when its [scope] closes or when this is collected. */
 internal class NativeHandle(val scope: Scope, private val address: Long) {
+    /** Null once it is known that no call on this object reads a store. */
+    @JvmField var storeThreads: StoreThreads? = scope.storeThreads
+
+    inline fun <T> use(call: (address: Long) -> T): T = useOnThisThread(call)
+
     /** Lends [call] the address, which stays valid until it returns, on any thread. */
-    inline fun <T> use(call: (address: Long) -> T): T {
+    inline fun <T> useOnThisThread(call: (address: Long) -> T): T {
         // The getter is a call too, so it must not run between the native and `leave`.
         val scope = scope
         scope.enter()

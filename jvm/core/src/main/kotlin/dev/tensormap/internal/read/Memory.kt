@@ -12,7 +12,13 @@ import java.nio.ReadOnlyBufferException
 import java.util.Objects
 
 /** The bytes of a tensor that lie in [buffer] from [start], and the reads that are plain copies and need no native code. */
-internal class Memory(private val description: Description, buffer: ByteBuffer, start: Int, private val scope: Scope? = null) {
+internal class Memory(
+    private val description: Description,
+    buffer: ByteBuffer,
+    start: Int,
+    private val scope: Scope? = null,
+    private val isCodes: Boolean = false,
+) {
     /** Shared by threads, so its position never moves. */
     val bytes: ByteBuffer = buffer.slice(start, description.sizeInBytes.toInt()).order(ByteOrder.LITTLE_ENDIAN)
 
@@ -32,9 +38,9 @@ internal class Memory(private val description: Description, buffer: ByteBuffer, 
         dst.put(dst.position(), bytes, byteOffset.toInt(), dst.remaining()).position(dst.limit())
     }
 
-    /** Returns false, having done nothing, if the elements would have to be decoded. */
+    /** Returns false, having done nothing, if the elements would have to be decoded, or are codes, which the core refuses. */
     fun copyFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int, count: Int): Boolean {
-        if (description.dtype !== DType.F32) return false
+        if (description.dtype !== DType.F32 || isCodes) return false
         scope?.checkOpen()
         Objects.checkFromIndexSize(elementOffset, count.toLong(), description.elementCount)
         bytes.asFloatBuffer().get(elementOffset.toInt(), dst, dstOffset, count)
@@ -44,6 +50,18 @@ internal class Memory(private val description: Description, buffer: ByteBuffer, 
     private fun checkBytes(byteOffset: Long, length: Int) {
         scope?.checkOpen()
         description.checkBytes(byteOffset, length)
+    }
+}
+
+/**
+ * Refuses a buffer of [dtype] elements whose bytes could be in either order. The JDK makes every buffer big-endian, whether
+ * its bytes then come from `putFloat` or from a file. A read-only one has lost the order of the buffer that it was made from.
+ */
+internal fun requireLittleEndian(bytes: ByteBuffer, dtype: DType) {
+    if (bytes.order() == ByteOrder.LITTLE_ENDIAN || bytes.isReadOnly || !bytes.hasRemaining()) return
+    require(dtype.blockElements > 1 || dtype.blockBytes == 1) {
+        "the buffer is big-endian, and $dtype elements are stored little-endian. If its bytes are little-endian already, call " +
+            "order(ByteOrder.LITTLE_ENDIAN) on it. If you fill it with putFloat or the like, call that before you fill it"
     }
 }
 

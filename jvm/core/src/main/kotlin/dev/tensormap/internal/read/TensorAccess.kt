@@ -20,13 +20,15 @@ internal class TensorAccess(val handle: NativeHandle) {
     val products: Products
 
     init {
-        val wire = WireReader(handle.use(NativeTensor::describe))
+        val wire = WireReader(handle.useOnThisThread(NativeTensor::describe))
         description = Description.read(wire)
         val size = description.sizeInBytes
+        val isCodes = wire.byte() != 0
         val place = wire.byte()
+        if (place == IN_FILE) handle.storeThreads = null
         buffer = if (place == IN_FILE) BufferHandle.FileBacked(wire.text(), wire.long(), size) else BufferHandle.NotFileBacked(size)
         val backing = if (place == IN_SOURCE) handle.scope.backings.getOrNull(wire.count()) else null
-        memory = backing?.let { Memory(description, it, wire.long().toInt(), handle.scope) }
+        memory = backing?.let { Memory(description, it, wire.long().toInt(), handle.scope, isCodes) }
         reader = TensorReader(handle, description)
         mapper = Mapper(handle, description, memory)
         products = Products(handle, description)
