@@ -23,6 +23,10 @@ pub(super) struct Files {
     pub first_use: FirstUse,
     pub logical: LogicalTensors,
     pub side_files: SideFiles,
+    /// Whether it was opened by its folder, which then is the model, and not by one file in it.
+    pub is_whole_folder: bool,
+    /// The tensors of a checkpoint that was put together from others, by their entries. Any other has none.
+    pub given: Vec<Tensor>,
 }
 
 impl Files {
@@ -33,6 +37,8 @@ impl Files {
             shards,
             merged_metadata: OnceLock::new(),
             first_use: FirstUse::default(),
+            is_whole_folder: false,
+            given: Vec::new(),
         }
     }
 
@@ -49,7 +55,10 @@ impl Files {
     }
 
     pub(super) fn open(&self, location: Location) -> Result<Tensor> {
-        Tensor::open(self.shards.shard_of(location), location.entry as usize)
+        match self.given.get(location.entry as usize) {
+            Some(tensor) => Ok(tensor.clone()),
+            None => Tensor::open(self.shards.shard_of(location), location.entry as usize),
+        }
     }
 
     /// This reads no header: without an index all have been read, and neither of those formats has one.
@@ -67,7 +76,7 @@ impl StoredModel for Files {
 
     fn tensor(&self, name: &str) -> Result<Option<Tensor>> {
         if let Some(location) = self.shards.find(name)? {
-            return self.open(location).map(Some);
+            return Ok(Some(self.open(location)?.unscaled()));
         }
         let Some(missing) = self.origins().find(|origin| origin.source.is_none()) else { return Ok(None) };
         let error =
