@@ -4,6 +4,7 @@
 
 mod affine;
 mod chunked;
+mod joined;
 mod json_value;
 mod layout;
 mod metadata;
@@ -17,6 +18,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::affine::Affine;
 pub(crate) use self::chunked::*;
+pub(crate) use self::joined::Joined;
 pub(crate) use self::json_value::{JsonValue, parse_object};
 pub(crate) use self::layout::*;
 pub use self::metadata::{Array, Metadata, Value};
