@@ -12,6 +12,9 @@ pub(crate) const CONFIG_BYTES: u64 = 16 << 20;
 /// Bytes in a file, such as a tokenizer, that a conversion to a folder copies along.
 pub(crate) const COMPANION_BYTES: u64 = 256 << 20;
 
+/// Files and folders that a conversion to a folder looks at below its source.
+pub(crate) const MODEL_FILES: usize = 1_000_000;
+
 /// Patterns in one quantisation config.
 pub(crate) const PATTERNS: usize = 1024;
 
