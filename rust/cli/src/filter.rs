@@ -42,6 +42,6 @@ impl Filter {
     }
 }
 
-fn pattern(text: &str) -> Result<WildMatch, Infallible> {
+pub fn pattern(text: &str) -> Result<WildMatch, Infallible> {
     Ok(if text.contains(['*', '?']) { WildMatch::new(text) } else { WildMatch::new(&format!("*{text}*")) })
 }

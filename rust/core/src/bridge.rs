@@ -4,13 +4,14 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
 pub use crate::checkpoint::hub_cache::{cache_folder, token_file};
 pub use crate::store::Kind;
 use crate::tenso::{Encoder, PacketInfo};
 pub use crate::tensor::{Lane, Output, Piece, Plan};
-pub use crate::write::{casts_codes, finish_conversion};
-use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Tensor};
+pub use crate::write::{Conversion, resume_conversion, run_conversion};
+use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Tensor, WriteOptions};
 
 /// The default options of a program that owns its process, or shares it only with a JVM: those may have a signal handler.
 pub fn options_with_mapped_reads() -> OpenOptions {
@@ -32,11 +33,6 @@ pub fn available_memory() -> Option<u64> {
 /// The `config.json` beside the weights.
 pub fn config(checkpoint: &Checkpoint) -> Result<Option<&Metadata>> {
     checkpoint.config()
-}
-
-/// The other files of the model whose `weights` were chosen from `listing`.
-pub fn companion_files<'a>(listing: &[&'a str], weights: &[&str], is_whole_folder: bool) -> Vec<&'a str> {
-    Checkpoint::companion_files(listing, weights, is_whole_folder)
 }
 
 /// The tensors under `prefix`. Closing the result does nothing.
@@ -72,6 +68,20 @@ impl Tensor {
     #[doc(hidden)]
     pub fn source_number(&self) -> usize {
         self.stored_blob().map_or(0, |blob| blob.file as usize)
+    }
+}
+
+impl WriteOptions {
+    /// Sets the [`filter`](Self::filter) to one whose failure stops the conversion.
+    #[doc(hidden)]
+    pub fn try_filter(self, keep: impl Fn(&str) -> Result<bool> + Send + Sync + 'static) -> Self {
+        Self { filter: Some(Arc::new(keep)), ..self }
+    }
+
+    /// Sets [`keep_dtype`](Self::keep_dtype) to a choice whose failure stops the call that asks it.
+    #[doc(hidden)]
+    pub fn try_keep_dtype(self, is_kept: impl Fn(&str) -> Result<bool> + Send + Sync + 'static) -> Self {
+        Self { keep_dtype: Some(Arc::new(is_kept)), ..self }
     }
 }
 

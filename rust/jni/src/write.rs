@@ -1,15 +1,14 @@
 //! The natives of Kotlin's `NativeWriter`.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use jni_sys::{jint, jlong, jvalue};
-use tensormap::{Checkpoint, CheckpointWriter, DType, Error, ErrorKind, Tensor, Value, WriteOptions};
+use tensormap::{Checkpoint, CheckpointWriter, DType, Error, ErrorKind, Tensor, Value, WriteOptions, bridge};
 
 use crate::entry::Result;
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Env, Global, Object, upcall};
+use crate::jvm::{ByteArray, Env, Global, Method, Object, upcall};
 use crate::memory::Address;
 use crate::wire::{self, Reader};
 
@@ -29,17 +28,8 @@ fn ended() -> Error {
 natives! {
     object NativeWriter;
 
-    fn create(env, request: ByteArray<'local>, has_filter: bool, has_progress: bool) -> Handle<Slot> {
-        let mut request = Reader::of(env, request)?;
-        let path = request.path();
-        let mut options = options(&mut request);
-        // The writer calls neither of these. It only warns that they were given.
-        if has_filter {
-            options = options.filter(|_| true);
-        }
-        if has_progress {
-            options = options.progress(|_, _| Ok(()));
-        }
+    fn create(env, request: ByteArray<'local>, callbacks: Object<'local>) -> Handle<Slot> {
+        let (path, options) = target_and_options(env, request, callbacks)?;
         let writer = CheckpointWriter::create(path, &options)?;
         Ok(Handle::new(Slot(Mutex::new(Some(writer)))))
     }
@@ -53,7 +43,7 @@ natives! {
         if let (Some(needed), Ok(given)) = (count.and_then(|count| dtype.size_in_bytes(count)), u64::try_from(given_bytes))
             && needed != given
         {
-            let message = format!("tensor '{name}': {dtype} {shape:?} takes {needed} bytes, but the values given take {given}");
+            let message = format!("tensor '{name:.300}': {dtype} {shape:?} takes {needed} bytes, but the values given take {given}");
             return Err(Error::new(ErrorKind::InvalidArgument, message).into());
         }
         writer.with(|writer| writer.begin(&name, dtype, &shape))
@@ -89,64 +79,96 @@ natives! {
         env,
         source: Handle<Checkpoint>,
         request: ByteArray<'local>,
-        kept: ByteArray<'local>,
-        watcher: Object<'local>,
+        callbacks: Object<'local>,
     ) -> ByteArray<'local> {
-        let (target, options) = conversion(env, request, kept)?;
-        let options = options.progress(progress_reporter(env, watcher)?);
+        let (target, options) = target_and_options(env, request, callbacks)?;
+        // Without a listener, the reports still notice an interrupt.
+        let callbacks = Callbacks::of(env, callbacks)?;
+        let options = options.progress(move |copied, total| callbacks.report(copied, total));
         wire::Writer::default().path(&tensormap::convert(&source, target, &options)?).finish(env)
     }
 
-    fn finishConversion(env, folder: ByteArray<'local>) -> bool {
-        Ok(tensormap::bridge::finish_conversion(&Reader::of(env, folder)?.path())?)
-    }
-
-    fn castsCodes(env, source: Handle<Checkpoint>, request: ByteArray<'local>, kept: ByteArray<'local>) -> bool {
-        let (_, options) = conversion(env, request, kept)?;
-        Ok(tensormap::bridge::casts_codes(&source, &options)?)
+    fn resume(
+        env,
+        source: ByteArray<'local>,
+        request: ByteArray<'local>,
+        callbacks: Object<'local>,
+    ) -> ByteArray<'local> {
+        let source = Reader::of(env, source)?.path();
+        let (target, options) = target_and_options(env, request, callbacks)?;
+        let finished = bridge::resume_conversion(&source, false, &target, &options)?;
+        wire::Writer::default().paths(finished.iter().map(|finished| &*finished.path)).finish(env)
     }
 }
 
-/// The target and the options. `kept` is null, or the names that the filter keeps.
-fn conversion(env: Env<'_>, request: ByteArray<'_>, kept: ByteArray<'_>) -> Result<(PathBuf, WriteOptions)> {
-    let mut request = Reader::of(env, request)?;
-    let target = request.path();
-    let options = options(&mut request);
-    if kept.is_null() {
-        return Ok((target, options));
-    }
-    let kept: HashSet<_> = Reader::of(env, kept)?.list(Reader::text).into_iter().collect();
-    Ok((target, options.filter(move |name| kept.contains(name))))
+/// A `WriteCallbacks`, which holds the options that are functions.
+struct Callbacks {
+    object: Global,
+    keeps: Method,
+    keeps_dtype: Method,
+    on_progress: Method,
 }
 
-/// Passes progress to `watcher`, a `ConversionWatcher`, and fails when that asks to stop.
-fn progress_reporter(
-    env: Env<'_>,
-    watcher: Object<'_>,
-) -> Result<impl Fn(u64, u64) -> tensormap::Result<()> + Send + Sync + 'static> {
-    let class = env.find_class(c"dev/tensormap/internal/jni/ConversionWatcher")?;
-    // SAFETY: `class` is a class.
-    let on_progress = unsafe { env.method(class, c"onProgress", c"(JJ)I") }?;
-    let watcher = Global::new(env, watcher)?;
-    Ok(move |copied_bytes: u64, total_bytes: u64| {
+impl Callbacks {
+    fn of(env: Env<'_>, object: Object<'_>) -> Result<Arc<Self>> {
+        let class = env.find_class(c"dev/tensormap/internal/jni/WriteCallbacks")?;
+        // SAFETY: `class` is a class.
+        let (keeps, keeps_dtype, on_progress) = unsafe {
+            (
+                env.method(class, c"keeps", c"([B)I")?,
+                env.method(class, c"keepsDtype", c"([B)I")?,
+                env.method(class, c"onProgress", c"(JJ)I")?,
+            )
+        };
+        Ok(Arc::new(Self { object: Global::new(env, object)?, keeps, keeps_dtype, on_progress }))
+    }
+
+    /// `method` is one of the two that take a name.
+    fn test(&self, method: Method, name: &str) -> tensormap::Result<bool> {
+        meaning(upcall(ErrorKind::Io, "a tensor's name cannot be tested", |env| {
+            let name = env.new_byte_array(name.as_bytes())?;
+            // SAFETY: the method is of the object's class, and the argument matches its signature.
+            unsafe { env.call_int(self.object.get(), method, &[jvalue { l: name.raw() }]) }
+        })?)
+    }
+
+    fn report(&self, copied_bytes: u64, total_bytes: u64) -> tensormap::Result<()> {
         let arguments = [jvalue { j: copied_bytes as jlong }, jvalue { j: total_bytes as jlong }];
         let answer = upcall(ErrorKind::Io, "the conversion's progress cannot be reported", |env| {
-            // SAFETY: the method is of the watcher's class, and the arguments match its signature.
-            unsafe { env.call_int(watcher.get(), on_progress, &arguments) }
+            // SAFETY: the method is of the object's class, and the arguments match its signature.
+            unsafe { env.call_int(self.object.get(), self.on_progress, &arguments) }
         })?;
-        if answer == 0 { Ok(()) } else { Err(Error::new(ErrorKind::Io, "the conversion was stopped")) }
-    })
+        meaning(answer).map(drop)
+    }
+}
+
+/// Of what a method of `WriteCallbacks` returned.
+fn meaning(answer: jint) -> tensormap::Result<bool> {
+    match answer {
+        0 => Ok(false),
+        1 => Ok(true),
+        _ => Err(Error::new(ErrorKind::Io, "the conversion was stopped")),
+    }
 }
 
 fn dtype_at(position: usize) -> DType {
     DType::all().nth(position).expect("Kotlin has its positions from this table")
 }
 
-/// The settings of Kotlin's `WriteOptions`, each a name and a number, then any prefix to drop, and its metadata.
-fn options(request: &mut Reader) -> WriteOptions {
-    let settings = request.list(|request| (request.text(), request.long() as u64));
-    let options =
-        settings.into_iter().fold(WriteOptions::new(), |options, (name, value)| match name.as_str() {
+/// A path, the settings of Kotlin's `WriteOptions`, each a name and a number, then any prefix to drop, and its metadata.
+/// The settings that are functions lie in `callbacks`, a `WriteCallbacks`.
+fn target_and_options(
+    env: Env<'_>,
+    request: ByteArray<'_>,
+    callbacks: Object<'_>,
+) -> Result<(PathBuf, WriteOptions)> {
+    let mut request = Reader::of(env, request)?;
+    let target = request.path();
+    let callbacks = Callbacks::of(env, callbacks)?;
+    let mut options = WriteOptions::new();
+    for (name, value) in request.list(|request| (request.text(), request.long() as u64)) {
+        let callbacks = Arc::clone(&callbacks);
+        options = match name.as_str() {
             "overwrite" => options.overwrite(value != 0),
             "shardSizeInBytes" => options.shard_size_in_bytes(value),
             "cast" => options.cast(dtype_at(value as usize)),
@@ -154,10 +176,15 @@ fn options(request: &mut Reader) -> WriteOptions {
             "compress" => options.compress(value != 0),
             "tensoProtocol" => options.tenso_protocol(value as u8),
             "dropMetadata" => options.drop_metadata(value != 0),
+            "filter" => options.try_filter(move |name| callbacks.test(callbacks.keeps, name)),
+            "keepDtype" => options.try_keep_dtype(move |name| callbacks.test(callbacks.keeps_dtype, name)),
+            "progress" => options.progress(move |copied, total| callbacks.report(copied, total)),
             _ => unreachable!("Kotlin sent the unknown option {name}"),
-        });
+        };
+    }
     let options = request.list(Reader::text).into_iter().fold(options, WriteOptions::drop_prefix);
-    request.list(pair).into_iter().fold(options, |options, (key, value)| options.metadata(key, value))
+    let pairs = request.list(pair).into_iter();
+    Ok((target, pairs.fold(options, |options, (key, value)| options.metadata(key, value))))
 }
 
 fn pair(request: &mut Reader) -> (String, Value) {

@@ -1,16 +1,19 @@
 //! `tensormap convert`.
 
-use std::fs;
-use std::path::{PathBuf, is_separator};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Args;
-use tensormap::{DType, Error, ErrorKind, Result, WriteOptions, bridge};
+use tensormap::bridge::{self, Conversion};
+use tensormap::{DType, ErrorKind, Result, WriteOptions};
+use wildmatch::WildMatch;
 
 use super::{Verdict, View};
-use crate::filter::Filter;
+use crate::filter::{self, Filter};
 use crate::interrupt::Interrupt;
 use crate::output::{Output, complain};
-use crate::progress;
+use crate::{location, progress};
 
 #[derive(Args)]
 #[command(
@@ -21,7 +24,7 @@ pub struct Arguments {
     #[arg(value_name = "SRC")]
     source: PathBuf,
     /// A file, whose ending chooses the format: .safetensors, .zt or .tenso; or a folder for the whole model, which is
-    /// created if DST ends in a slash
+    /// created if need be
     #[arg(value_name = "DST")]
     target: PathBuf,
     #[command(flatten)]
@@ -31,6 +34,9 @@ pub struct Arguments {
     /// Store float and quantised tensors as F32, F16 or BF16, rounding to nearest even
     #[arg(long, value_name = "DTYPE", value_parser = float_dtype)]
     cast: Option<DType>,
+    /// Do not cast the tensors whose names fit PATTERN, as for --filter; may be repeated
+    #[arg(long, value_name = "PATTERN", value_parser = filter::pattern, requires = "cast")]
+    keep_dtype: Vec<WildMatch>,
     /// Write shards of at most SIZE bytes of tensors, such as 5GB or 512MiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     shard_size: Option<u64>,
@@ -55,13 +61,24 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn write_options(&self) -> WriteOptions {
-        let filter = self.filter.clone();
+    /// The filter sets `has_matched` when it accepts a name.
+    fn write_options(&self, has_matched: Arc<AtomicBool>) -> WriteOptions {
         let mut options = WriteOptions::new()
             .overwrite(self.overwrite)
             .compress(self.compress)
-            .drop_metadata(self.drop_metadata)
-            .filter(move |name| filter.keeps(name));
+            .drop_metadata(self.drop_metadata);
+        if self.filter.is_set() {
+            let filter = self.filter.clone();
+            options = options.filter(move |name| {
+                let is_kept = filter.keeps(name);
+                has_matched.fetch_or(is_kept, Ordering::Relaxed);
+                is_kept
+            });
+        }
+        if !self.keep_dtype.is_empty() {
+            let patterns = self.keep_dtype.clone();
+            options = options.keep_dtype(move |name| patterns.iter().any(|pattern| pattern.matches(name)));
+        }
         if let Some(dtype) = self.cast {
             options = options.cast(dtype);
         }
@@ -82,28 +99,36 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
-    let open = || arguments.view.open(&arguments.source);
-    // The source of a killed conversion in place opens only once that has been finished.
-    let mut source = open()
-        .or_else(|error| if bridge::finish_conversion(&arguments.target)? { open() } else { Err(error) })?;
-    if bridge::casts_codes(&source, &arguments.write_options())? {
+    let has_matched = Arc::new(AtomicBool::new(false));
+    let options = arguments.write_options(Arc::clone(&has_matched));
+    let source = location::of(&arguments.source)?;
+    let outcome =
+        match bridge::resume_conversion(&source, arguments.view.dequantize, &arguments.target, &options)? {
+            Some(finished) => Ok(finished),
+            None => convert(arguments, options),
+        };
+    let is_bad_argument = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidArgument);
+    if is_bad_argument && !has_matched.load(Ordering::Relaxed) {
+        arguments.filter.refuse_if_set()?;
+    }
+    let Conversion { path, tensor_count, is_dequantized_by_cast } = outcome?;
+    if is_dequantized_by_cast {
         complain(
             "tensormap: the cast would pass quantised codes off as weights, so they are dequantised first",
         );
-        source = source.dequantized()?;
     }
-    let count = arguments.filter.tensors(&source)?.len();
-    if count == 0 {
-        arguments.filter.refuse_if_set()?;
-    }
-    if arguments.target.as_os_str().to_string_lossy().ends_with(is_separator) {
-        fs::create_dir_all(&arguments.target)
-            .map_err(|error| Error::new(ErrorKind::Io, format!("{}: {error}", arguments.target.display())))?;
-    }
+    let plural = if tensor_count == 1 { "" } else { "s" };
+    out.line(&format!("Wrote {tensor_count} tensor{plural} to {}", path.display()));
+    Ok(Verdict::Passed)
+}
+
+/// Converts with a progress bar, until an interrupt comes.
+fn convert(arguments: &Arguments, options: WriteOptions) -> Result<Conversion> {
+    let source = arguments.view.open(&arguments.source)?;
     let bar = progress::bytes("Converting", 0);
     let interrupt = Interrupt::catch()?;
     let watched = interrupt.clone();
-    let options = arguments.write_options().progress(move |done, total| {
+    let options = options.progress(move |done, total| {
         bar.set_length(total);
         bar.set_position(done);
         if done == total {
@@ -112,13 +137,11 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
         }
         watched.check()
     });
-    let outcome = tensormap::convert(&source, &arguments.target, &options);
+    let outcome = bridge::run_conversion(&source, &arguments.target, &options);
     // This clears the progress bar.
     drop(options);
     interrupt.deliver();
-    let path = outcome?;
-    out.line(&format!("Wrote {count} tensor{} to {}", if count == 1 { "" } else { "s" }, path.display()));
-    Ok(Verdict::Passed)
+    outcome
 }
 
 fn float_dtype(text: &str) -> Result<DType, &'static str> {

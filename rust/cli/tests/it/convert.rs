@@ -38,19 +38,30 @@ fn filters_casts_and_shards() {
 }
 
 #[test]
-fn values_that_a_cast_makes_infinite_are_counted() {
+fn a_value_that_is_too_large_for_the_cast_is_refused_unless_its_tensor_keeps_its_dtype() {
     let folder = Folder::new();
     let doubles = [1e300, 1.0].map(f64::to_le_bytes).concat();
     let singles = floats(&[1e5, -1e5, 65504.0, f32::INFINITY, f32::NAN, f32::MAX]);
     let source = folder.safetensors("source", &[("a", "F32", &[6], singles), ("b", "F64", &[2], doubles)]);
-    for (target, dtype, warning) in [
-        ("m.safetensors", "f16", "4 values were too large for F16 and became infinite, first in tensor 'a'"),
-        ("m.zt", "bf16", "2 values were too large for BF16"),
-        ("m.tenso", "f32", "1 value was too large for F32 and became infinite, first in tensor 'b'"),
+    for (target, dtype, refusal) in [
+        (
+            "m.safetensors",
+            "f16",
+            "tensor 'a': its value 1.0000e5 is too large for F16, and BF16 or F32 holds it",
+        ),
+        ("m.zt", "bf16", "tensor 'a': its value 3.4028e38 is too large for BF16, and F32 holds it"),
+        ("m.tenso", "f32", "tensor 'b': its value 1.0000e300 is too large for F32, and only F64 holds it"),
+        ("new/folder", "f16", "--keep-dtype"),
     ] {
-        let converted = run(&["convert", &source, &inside(&folder, target), "--cast", dtype]);
-        assert!(converted.code == 0 && converted.err.contains(warning), "{}", converted.err);
+        run(&["convert", &source, &inside(&folder, target), "--cast", dtype]).assert_fails(1, refusal);
+        assert_eq!(names(folder.path()), ["source.safetensors"]);
     }
+    let kept = inside(&folder, "kept.zt");
+    assert_eq!(
+        run(&["convert", &source, &kept, "--cast", "f16", "--keep-dtype", "a", "--keep-dtype", "b"]).code,
+        0
+    );
+    assert_eq!(run(&["diff", &source, &kept]).code, 0);
     assert_eq!(run(&["convert", &source, &inside(&folder, "a.zt"), "--cast", "f32", "-f", "a"]).err, "");
 }
 

@@ -68,9 +68,10 @@ fn nested_configs_and_pythons_infinity_survive() {
             .code,
         0
     );
-    let written: String =
-        fs::read_to_string(target.path().join("config.json")).unwrap().split_whitespace().collect();
-    assert_eq!(written, r#"{"limit":[0.1,Infinity],"text_config":{"eps":1e-06,"torch_dtype":"bfloat16"}}"#);
+    assert_eq!(
+        fs::read_to_string(target.path().join("config.json")).unwrap(),
+        r#"{"limit": [0.1, Infinity], "text_config": {"torch_dtype": "bfloat16", "eps": 1e-06}}"#
+    );
     assert_eq!(names_in(target.path().to_str().unwrap()), ["config.json", "model.safetensors"]);
 }
 
@@ -88,6 +89,15 @@ fn a_killed_conversion_in_place_is_finished_by_running_it_again() {
     run(&["ls", path]).assert_fails(1, "run it again");
     assert_eq!(run(&["convert", path, path, "--overwrite"]).code, 0);
     assert_eq!(names_in(path), ["model.safetensors"]);
+}
+
+#[test]
+fn a_folder_made_of_a_gguf_file_says_what_it_lacks() {
+    let folder = Folder::new();
+    let source = crate::support::case("gguf/version-2").1;
+    let converted = run(&["convert", &source, folder.path().to_str().unwrap(), "--cast", "f32"]);
+    assert_eq!(converted.code, 0, "{}", converted.err);
+    assert!(["transformers", "config.json", "tokenizer"].iter().all(|word| converted.err.contains(word)));
 }
 
 #[test]

@@ -9,10 +9,16 @@ use crate::error::Error;
 use crate::limits;
 use crate::support::json::{self, Text};
 
-/// The JSON object that is all of `bytes`. Errors call it `what`. Python's `NaN` and `Infinity` come as text.
+/// The JSON object that is all of `bytes`. Errors call it `what`. Python's `NaN` and `Infinity` come as text, and
+/// its lone surrogates as U+FFFD.
 pub(crate) fn parse_object(what: &str, bytes: &[u8]) -> Result<Metadata, Error> {
     let parse = |bytes: &[u8]| json::parse(what, bytes, JsonValue::counted_in(&mut 0));
-    match parse(bytes).or_else(|error| parse(&json::quote_non_finite(bytes).ok_or(error)?))? {
+    let parse_as_python_does = |error| {
+        let mut strict = json::quote_non_finite(bytes).unwrap_or_else(|| bytes.to_vec());
+        json::replace_lone_surrogates(&mut strict);
+        if strict == bytes { Err(error) } else { parse(&strict) }
+    };
+    match parse(bytes).or_else(parse_as_python_does)? {
         Value::Map(pairs) => Ok(pairs),
         _ => unreachable!("only an object is parsed"),
     }

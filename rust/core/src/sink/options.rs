@@ -10,25 +10,29 @@ use crate::error::{Error, Result};
 /// How messages name the options, so that callers from a program and from a shell both find them.
 pub(crate) const USE_CAST: &str = "the cast option (--cast)";
 pub(crate) const USE_FILTER: &str = "the name filter (--exclude)";
+pub(crate) const USE_KEEP_DTYPE: &str = "the option to keep its dtype (--keep-dtype)";
+pub(crate) const USE_DEQUANTIZED: &str = "dequantized() (--dequantize)";
 pub(crate) const USE_DROP_METADATA: &str = "the option to drop metadata (--drop-metadata)";
 
-type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+/// A choice of tensors by name. One that calls into a JVM can fail.
+pub(crate) type NameTest = Arc<dyn Fn(&str) -> Result<bool> + Send + Sync>;
 type Progress = Arc<dyn Fn(u64, u64) -> Result<()> + Send + Sync>;
 
 /// Options for [`CheckpointWriter`](crate::CheckpointWriter) and [`convert`](crate::convert). They are checked when used, and one
-/// that the target's format lacks is an error.
+/// that the target's format lacks is an error. So is a filter, a prefix or progress outside a conversion.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct WriteOptions {
     pub(crate) overwrite: bool,
     pub(crate) shard_size_in_bytes: Option<u64>,
     pub(crate) cast: Option<DType>,
+    pub(crate) keep_dtype: Option<NameTest>,
     pub(crate) alignment: Option<u64>,
     pub(crate) compress: bool,
     pub(crate) tenso_protocol: Option<u8>,
     pub(crate) metadata: Metadata,
     pub(crate) drop_metadata: bool,
-    pub(crate) filter: Option<Filter>,
+    pub(crate) filter: Option<NameTest>,
     pub(crate) dropped_prefix: Option<String>,
     pub(crate) progress: Option<Progress>,
 }
@@ -51,9 +55,15 @@ impl WriteOptions {
     }
 
     /// Stores float and quantised tensors as F32, F16 or BF16, rounding to nearest even. BOOL, complex and
-    /// whole-byte integer tensors stay as they are. Values that become infinite are counted in a logged warning.
+    /// whole-byte integer tensors stay as they are. A finite value that is too large for `dtype` is an error.
     pub fn cast(self, dtype: DType) -> Self {
         Self { cast: Some(dtype), ..self }
+    }
+
+    /// Exempts the tensors whose names `is_kept` accepts from the [cast](Self::cast). A conversion gives it the source's
+    /// names. It replaces any earlier choice.
+    pub fn keep_dtype(self, is_kept: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { keep_dtype: Some(Arc::new(move |name| Ok(is_kept(name)))), ..self }
     }
 
     /// Starts each tensor of a .zt file at a multiple of `bytes`, a power of two from 4,096 to 2 MiB. The
@@ -85,10 +95,10 @@ impl WriteOptions {
     }
 
     /// Has a conversion keep only the tensors whose names `keep` accepts, as must any earlier filter.
-    /// A [`CheckpointWriter`](crate::CheckpointWriter) ignores it, and logs a warning.
+    /// The parts of a quantised weight are kept or left out with that weight.
     pub fn filter(self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         let earlier = self.filter;
-        let both = move |name: &str| earlier.as_ref().is_none_or(|keep| keep(name)) && keep(name);
+        let both = move |name: &str| Ok(earlier.as_ref().map_or(Ok(true), |keep| keep(name))? && keep(name));
         Self { filter: Some(Arc::new(both)), ..self }
     }
 
@@ -104,8 +114,12 @@ impl WriteOptions {
         Self { progress: Some(Arc::new(report)), ..self }
     }
 
-    pub(crate) fn keeps(&self, name: &str) -> bool {
-        self.filter.as_ref().is_none_or(|keep| keep(name))
+    /// The cast that applies to the tensor `name`.
+    pub(crate) fn cast_of(&self, name: &str) -> Result<Option<DType>> {
+        match (self.cast, &self.keep_dtype) {
+            (Some(_), Some(is_kept)) if is_kept(name)? => Ok(None),
+            (cast, _) => Ok(cast),
+        }
     }
 
     /// The name under which a conversion writes a tensor.

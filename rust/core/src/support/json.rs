@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{DeserializeSeed, Deserializer, Visitor};
 
@@ -45,26 +46,55 @@ pub(crate) fn without_byte_order_mark(mut bytes: Vec<u8>) -> Vec<u8> {
         .into()
 }
 
-/// `bytes` with quotes around the `NaN` and `Infinity` that Python writes and JSON lacks, if it has any.
-pub(crate) fn quote_non_finite(mut bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut quoted = Vec::new();
-    let mut found = false;
+/// Where `bytes` has the `NaN` and `Infinity` that Python writes and JSON lacks.
+pub(crate) fn non_finite_words(bytes: &[u8]) -> Vec<Range<usize>> {
+    let words: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+    let mut found = Vec::new();
     let mut in_string = false;
-    let mut escaped = false;
-    while let Some((&byte, rest)) = bytes.split_first() {
-        let words: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
-        if !in_string && let Some(word) = words.into_iter().find(|word| bytes.starts_with(word)) {
-            quoted.extend([b"\"", word, b"\""].concat());
-            bytes = &bytes[word.len()..];
-            found = true;
-            continue;
+    let mut position = 0;
+    while let Some(&byte) = bytes.get(position) {
+        if !in_string && let Some(word) = words.iter().find(|word| bytes[position..].starts_with(word)) {
+            found.push(position..position + word.len());
+            position += word.len();
+        } else {
+            in_string ^= byte == b'"';
+            position += if byte == b'\\' { 2 } else { 1 };
         }
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        quoted.push(byte);
-        bytes = rest;
     }
-    found.then_some(quoted)
+    found
+}
+
+/// `bytes` with quotes around their [`non_finite_words`], if they have any.
+pub(crate) fn quote_non_finite(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut quoted = Vec::new();
+    let mut copied_to = 0;
+    for word in non_finite_words(bytes) {
+        quoted.extend([&bytes[copied_to..word.start], b"\"", &bytes[word.clone()], b"\""].concat());
+        copied_to = word.end;
+    }
+    (copied_to > 0).then(|| [&quoted, &bytes[copied_to..]].concat())
+}
+
+/// Turns the escape of each lone surrogate, which Python writes and UTF-8 lacks, into that of U+FFFD.
+pub(crate) fn replace_lone_surrogates(bytes: &mut [u8]) {
+    const ESCAPE_BYTES: usize = 6;
+
+    let unit_at = |bytes: &[u8], start: usize| {
+        let digits = bytes.get(start..start + ESCAPE_BYTES)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut position = 0;
+    while let Some(&byte) = bytes.get(position) {
+        position += match (unit_at(bytes, position), unit_at(bytes, position + ESCAPE_BYTES)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 2 * ESCAPE_BYTES,
+            (Some(0xD800..0xE000), _) => {
+                bytes[position..][..ESCAPE_BYTES].copy_from_slice(b"\\ufffd");
+                ESCAPE_BYTES
+            }
+            _ if byte == b'\\' => 2,
+            _ => 1,
+        };
+    }
 }
 
 /// A string, borrowed unless it has escapes.

@@ -5,6 +5,7 @@ use half::{bf16, f16};
 
 use crate::dtype::{DType, Decoder};
 use crate::error::{Error, Result};
+use crate::sink::options::{USE_FILTER, USE_KEEP_DTYPE};
 
 /// Elements cast at a time: whole blocks of every dtype, and few enough to stay in the CPU's cache.
 const BATCH_ELEMENTS: usize = 32 << 10;
@@ -44,8 +45,7 @@ impl Cast {
             (_, Some(decode)) => decode,
             (_, None) => {
                 return Err(Error::unsupported(format!(
-                    "{from} has no defined values to cast; write it without a cast, or leave it out with {}",
-                    crate::sink::options::USE_FILTER
+                    "{from} has no defined values to cast; write it without a cast, or leave it out with {USE_FILTER}"
                 )));
             }
         };
@@ -58,11 +58,6 @@ impl Cast {
             floats: Vec::new(),
             encoder: FloatEncoder::default(),
         }))
-    }
-
-    /// How many finite values have become infinite since the last call.
-    pub(super) fn take_overflows(&mut self) -> u64 {
-        self.encoder.take_overflows()
     }
 
     /// Passes the cast form of `bytes` to `sink`, keeping back a block that is not yet whole.
@@ -98,14 +93,15 @@ impl Cast {
         let count = decoded.min(self.elements_left);
         self.elements_left -= count;
         let floats = &self.floats[..count as usize];
-        if self.from == DType::F64 && self.to == DType::F32 {
-            // Here the decoder has done the narrowing.
-            let doubles = blocks.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes));
-            let overflows =
-                doubles.zip(floats).filter(|(double, float)| double.is_finite() && float.is_infinite());
-            self.encoder.overflows += overflows.count() as u64;
+        let remedy = |error: Error| error.with_note(&format!("cast to that, or use {USE_KEEP_DTYPE}"));
+        if self.from == DType::F64 {
+            // The decoder has narrowed these already, so the encoder would not see how large they were.
+            let mut doubles = blocks.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes));
+            if let Some(value) = doubles.find(|double| double.is_finite() && (*double as f32).is_infinite()) {
+                return Err(too_large(value, self.to).with_note(&format!("use {USE_KEEP_DTYPE}")));
+            }
         }
-        sink(self.encoder.encode(floats, self.to))
+        sink(self.encoder.encode(floats, self.to).map_err(remedy)?)
     }
 }
 
@@ -113,7 +109,6 @@ impl Cast {
 #[derive(Default)]
 pub(super) struct FloatEncoder {
     halves: Vec<u16>,
-    overflows: u64,
 }
 
 impl FloatEncoder {
@@ -121,11 +116,11 @@ impl FloatEncoder {
         matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
     }
 
-    /// The little-endian bytes of `floats` as `dtype`.
-    pub(super) fn encode<'a>(&'a mut self, floats: &'a [f32], dtype: DType) -> &'a [u8] {
+    /// The little-endian bytes of `floats` as `dtype`. It fails if a finite value would become infinite.
+    pub(super) fn encode<'a>(&'a mut self, floats: &'a [f32], dtype: DType) -> Result<&'a [u8]> {
         const { assert!(cfg!(target_endian = "little")) };
         if dtype == DType::F32 {
-            return bytemuck::cast_slice(floats);
+            return Ok(bytemuck::cast_slice(floats));
         }
         self.halves.resize(floats.len(), 0);
         let infinity = if dtype == DType::F16 {
@@ -137,24 +132,30 @@ impl FloatEncoder {
             }
             bf16::INFINITY.to_bits()
         };
-        self.count_overflows(floats, infinity);
-        bytemuck::cast_slice(&self.halves)
-    }
-
-    fn count_overflows(&mut self, floats: &[f32], infinity: u16) {
-        let is_infinite = |half: &u16| half & !SIGN_BIT == infinity;
-        // Unlike `any`, a fold has no early exit, so the usual case of no infinity is vectorised.
-        if self.halves.iter().fold(false, |found, half| found | is_infinite(half)) {
-            let pairs = self.halves.iter().zip(floats);
-            self.overflows +=
-                pairs.filter(|(half, float)| is_infinite(half) && float.is_finite()).count() as u64;
+        match self.first_overflow(floats, infinity) {
+            Some(value) => Err(too_large(value.into(), dtype)),
+            None => Ok(bytemuck::cast_slice(&self.halves)),
         }
     }
 
-    /// How many finite values have become infinite since the last call.
-    pub(super) fn take_overflows(&mut self) -> u64 {
-        std::mem::take(&mut self.overflows)
+    fn first_overflow(&self, floats: &[f32], infinity: u16) -> Option<f32> {
+        let is_infinite = |half: &u16| half & !SIGN_BIT == infinity;
+        // Unlike `any`, a fold has no early exit, so the usual case of no infinity is vectorised.
+        if !self.halves.iter().fold(false, |found, half| found | is_infinite(half)) {
+            return None;
+        }
+        let mut pairs = self.halves.iter().zip(floats);
+        pairs.find(|(half, float)| is_infinite(half) && float.is_finite()).map(|(_, float)| *float)
     }
+}
+
+fn too_large(value: f64, dtype: DType) -> Error {
+    let wider = match value as f32 {
+        float if float.is_infinite() => "only F64",
+        float if bf16::from_f32(float).is_infinite() => "F32",
+        _ => "BF16 or F32",
+    };
+    Error::unsupported(format!("its value {value:.4e} is too large for {dtype}, and {wider} holds it"))
 }
 
 /// Narrows F64 so that a second rounding, to 16 bits, gives what a single one would: an inexact result is

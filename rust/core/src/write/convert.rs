@@ -2,151 +2,82 @@
 
 use std::path::{Path, PathBuf};
 
-use super::cast::stored_dtype;
-use super::writer::CheckpointWriter;
-use super::{folder, warnings};
-use crate::checkpoint::{Checkpoint, TensorInfo};
-use crate::error::{Error, ErrorKind, Result};
-use crate::quantized::is_small_float;
+use super::plan::Plan;
+use super::{file, folder, target};
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
 use crate::sink::options::WriteOptions;
-use crate::support::text::excerpt;
 
-/// Writes the tensors and the metadata of `source` to `target`, as a [`CheckpointWriter`] would, and returns the path that
-/// opens the result.
+/// Writes the tensors and the metadata of `source` to `target`, as a [`CheckpointWriter`](crate::CheckpointWriter) would,
+/// and returns the path that opens the result.
 ///
 /// Every tensor is checked against the target's format before the first is copied, and against its digest as it
 /// is copied. If a file of `source` is written over meanwhile, the conversion fails and leaves `target` as it was.
 ///
-/// A cast that would turn the codes of a quantisation scheme into floats writes the
-/// [dequantised](Checkpoint::dequantized) checkpoint instead. Otherwise the parts are copied, and a warning says that
-/// they need their config.
+/// A quantised weight stays together with its parts and its settings. A cast leaves those as they are, unless it would turn
+/// the codes into floats: then the [dequantised](Checkpoint::dequantized) checkpoint is written instead.
 ///
-/// A `target` that is an existing folder gets standard safetensors shards and the source's config, tokenizer and other
-/// small files, with the config made true of the new weights.
+/// `target` is a folder if it is one already, ends in a slash, or does not end as weights do. It is created if need be, and
+/// gets standard safetensors shards and every other file of the model, with the config made true of the new weights.
 ///
 /// With [`WriteOptions::overwrite`], `target` may be the source's own path; `source` and its mappings then go on
 /// showing the old bytes.
 pub fn convert(source: &Checkpoint, target: impl AsRef<Path>, options: &WriteOptions) -> Result<PathBuf> {
-    if casts_codes(source, options)? {
-        return convert(&source.dequantized()?, target, options);
-    }
-    let target = target.as_ref();
-    let published = match target.is_dir() {
-        true => folder::to_folder(source, target, options).map_err(|error| error.in_file(target))?,
-        false => to_file(source, target, options)?,
-    };
-    let is_copied_codes =
-        |info: &TensorInfo| source.holds_codes(info.name(), info.dtype()) && options.keeps(info.name());
-    // Nothing may fail now, and the source may have been closed.
-    if let Ok(Some(scheme)) = source.stored_scheme()
-        && !target.is_dir()
-        && source.tensors().is_ok_and(|tensors| tensors.iter().any(is_copied_codes))
-    {
-        warnings::warn_of_copied_parts(&published, &scheme);
-    }
-    Ok(published)
+    Ok(run_conversion(source, target.as_ref(), options)?.path)
 }
 
-pub(super) fn to_file(source: &Checkpoint, target: &Path, options: &WriteOptions) -> Result<PathBuf> {
-    let names = chosen_names(source, options)?;
-    let mut writer = CheckpointWriter::create(target, &writer_options(source, options)?)?;
-    writer.watch(&source.files());
-    let total = plan_tensors(&mut writer, source, &names, options)?;
-
-    let mut done = 0;
-    let mut report_copied = |bytes| {
-        done += bytes;
-        options.progress.as_ref().map_or(Ok(()), |report| report(done, total))
-    };
-    report_copied(0)?;
-    for name in names {
-        let tensor = source.tensor(name)?;
-        let accepted = writer.accept_tensor(options.new_name(name), &tensor)?;
-        writer.copy(accepted, &tensor, &mut report_copied)?;
-    }
-    writer.commit()
-}
-
-/// Whether the cast of `options` would change the dtype of some scheme's codes, which would then pass for weights.
-pub fn casts_codes(source: &Checkpoint, options: &WriteOptions) -> Result<bool> {
-    if options.cast.is_none() || source.stored_scheme()?.is_none() {
-        return Ok(false);
-    }
-    let is_cast_codes = |info: &TensorInfo| {
-        let name = info.name();
-        let dtype = info.dtype();
-        // The second kind has lost its scales, and dequantising says so.
-        let is_codes = source.holds_codes(name, dtype) || is_small_float(dtype) && !name.contains("scale");
-        is_codes && stored_dtype(dtype, options.cast) != dtype && options.keeps(name)
-    };
-    Ok(source.tensors()?.iter().any(is_cast_codes))
-}
-
-/// Only a filter may leave tensors out, so without one a missing shard is an error.
-fn chosen_names<'a>(source: &'a Checkpoint, options: &WriteOptions) -> Result<Vec<&'a str>> {
-    let mut names: Vec<_> = source.tensors()?.iter().map(|info| info.name()).collect();
-    let missing = source.missing_shards();
-    if let Some(keep) = &options.filter {
-        let count = names.len();
-        names.retain(|name| keep(name));
-        if names.is_empty() && count > 0 {
-            let message = format!("the name filter keeps none of its {count} tensors");
-            return Err(Error::invalid_argument(message).in_file(source.path()));
-        }
-    } else if let Some(first) = missing.first() {
-        let message = "this shard is missing; to convert the rest, choose the tensors with the name filter";
-        let paths = missing.iter().map(|path| path.to_path_buf()).collect();
-        return Err(Error::new(ErrorKind::MissingFile, message).in_file(first).with_paths(paths));
-    }
-    check_new_names(&names, options).map_err(|error| error.in_file(source.path()))?;
-    Ok(names)
-}
-
-/// `names` are sorted.
-fn check_new_names(names: &[&str], options: &WriteOptions) -> Result<()> {
-    let Some(prefix) = &options.dropped_prefix else { return Ok(()) };
-    let refuse = |message| Err(Error::invalid_argument(message));
-    if !names.iter().any(|name| name.starts_with(prefix)) {
-        return refuse(format!("no tensor's name starts with '{}'", excerpt(prefix)));
-    }
-    let is_kept_as_it_is = |name: &str| options.new_name(name) == name && names.binary_search(&name).is_ok();
-    for name in names.iter().filter(|name| options.new_name(name) != **name) {
-        let new_name = options.new_name(name);
-        if new_name.is_empty() || is_kept_as_it_is(new_name) {
-            return refuse(format!(
-                "without the prefix, the name of '{}' would be empty or another tensor's",
-                excerpt(name)
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// `options` with the source's metadata, and without what the conversion itself takes care of.
-fn writer_options(source: &Checkpoint, options: &WriteOptions) -> Result<WriteOptions> {
-    let mut for_writer =
-        WriteOptions { filter: None, progress: None, dropped_prefix: None, ..options.clone() };
-    if !options.drop_metadata {
-        for_writer.metadata = source.metadata_to_copy()?;
-        for_writer.metadata.extend(options.metadata.clone());
-    }
-    Ok(for_writer)
-}
-
-/// Checks every tensor, tells the writer of them all, and returns the number of bytes to copy.
-fn plan_tensors(
-    writer: &mut CheckpointWriter,
-    source: &Checkpoint,
-    names: &[&str],
+/// Opens `source` and [`convert`]s it. If the same conversion was killed while it replaced its own source, this finishes
+/// that one instead.
+pub fn convert_path(
+    source: impl AsRef<Path>,
+    target: impl AsRef<Path>,
     options: &WriteOptions,
-) -> Result<u64> {
-    let mut descriptions = Vec::new();
-    let mut total = 0u64;
-    for name in names {
-        let accepted = writer.accept_tensor(options.new_name(name), &source.tensor(name)?)?;
-        total = total.saturating_add(accepted.source_bytes());
-        descriptions.push(accepted.stored);
+) -> Result<PathBuf> {
+    match resume_conversion(source.as_ref(), false, target.as_ref(), options)? {
+        Some(finished) => Ok(finished.path),
+        None => convert(&Checkpoint::open(source)?, target, options),
     }
-    writer.expect(&descriptions);
-    Ok(total)
+}
+
+/// What a conversion has done.
+pub struct Conversion {
+    /// The path that opens the result.
+    pub path: PathBuf,
+    /// How many tensors the result has.
+    pub tensor_count: usize,
+    /// Whether the cast made it dequantise its source.
+    pub is_dequantized_by_cast: bool,
+}
+
+impl Conversion {
+    /// Of a result that an earlier run wrote.
+    pub(super) fn found_at(path: &Path) -> Result<Self> {
+        let result = Checkpoint::open(path)?;
+        let tensor_count = result.tensors()?.len();
+        Ok(Self { path: result.path().to_owned(), tensor_count, is_dequantized_by_cast: false })
+    }
+}
+
+/// [`convert`], with an account of what it did.
+pub fn run_conversion(source: &Checkpoint, target: &Path, options: &WriteOptions) -> Result<Conversion> {
+    let convert_to = if target::is_folder(target) { folder::convert } else { file::convert };
+    let plan = Plan::new(source, options)?;
+    let path = convert_to(&plan, target).map_err(|error| error.in_file(target))?;
+    Ok(Conversion {
+        path,
+        tensor_count: plan.tensors.len(),
+        is_dequantized_by_cast: plan.is_dequantized_by_cast(),
+    })
+}
+
+/// Finishes a conversion in place that was killed when its source was already gone. It comes before opening `source`, and
+/// gives `None` if there is no such conversion. It fails, after finishing it, if that one was asked to do something else.
+pub fn resume_conversion(
+    source: &Path,
+    is_dequantized: bool,
+    target: &Path,
+    options: &WriteOptions,
+) -> Result<Option<Conversion>> {
+    let resume = if target::is_folder(target) { folder::resume } else { file::resume };
+    resume(source, is_dequantized, target, options).map_err(|error| error.in_file(target))
 }

@@ -1,4 +1,7 @@
 //! Writing checkpoints. [`CheckpointWriter`] checks and casts tensors, and hands them to a format's writer.
+//!
+//! A conversion is planned here, for Rust, Kotlin and the command alike: `plan` decides what becomes of each tensor, and
+//! `folder` of each other file.
 
 #![forbid(unsafe_code)]
 
@@ -7,15 +10,17 @@ mod config;
 #[cfg(feature = "zt")]
 mod content_digest;
 mod convert;
+mod copying;
 mod describe;
+mod file;
 mod folder;
+mod plan;
+mod request;
 mod sources;
 mod target;
 #[cfg(test)]
 mod tests;
-mod warnings;
 mod writer;
 
-pub use self::convert::{casts_codes, convert};
-pub use self::folder::finish_conversion;
+pub use self::convert::{Conversion, convert, convert_path, resume_conversion, run_conversion};
 pub use self::writer::CheckpointWriter;

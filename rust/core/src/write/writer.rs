@@ -10,7 +10,6 @@ use hashbrown::HashSet;
 use super::cast::{self, Cast, FloatEncoder};
 use super::sources::Sources;
 use super::target::create_target;
-use super::warnings::{self, Overflows};
 use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -18,6 +17,7 @@ use crate::sink::description::Description;
 use crate::sink::options::WriteOptions;
 use crate::sink::target::Target;
 use crate::store::DiskFile;
+use crate::support::text::excerpt;
 use crate::tensor::Tensor;
 
 /// Bytes read from a tensor at a time, and floats encoded at a time.
@@ -51,12 +51,10 @@ pub struct CheckpointWriter {
     target: Option<Box<dyn Target>>,
     path: PathBuf,
     keeps_parts: bool,
-    cast: Option<DType>,
-    drop_metadata: bool,
+    options: WriteOptions,
     names: HashSet<String>,
     open: Option<OpenTensor>,
     sources: Sources,
-    overflows: Overflows,
     has_overridden_dtype: bool,
     encoder: FloatEncoder,
     /// Room for one piece of a copied tensor.
@@ -95,17 +93,14 @@ impl CheckpointWriter {
     pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Self> {
         let path = path.as_ref();
         let (format, target) = create_target(path, options).map_err(|error| error.in_file(path))?;
-        warnings::warn_of_ignored_options(path, options);
         Ok(Self {
             target: Some(target),
             path: path.to_owned(),
             keeps_parts: format.keeps_parts,
-            cast: options.cast,
-            drop_metadata: options.drop_metadata,
+            options: options.clone(),
             names: HashSet::new(),
             open: None,
             sources: Sources::default(),
-            overflows: Overflows::default(),
             has_overridden_dtype: false,
             encoder: FloatEncoder::default(),
             piece: Vec::new(),
@@ -128,9 +123,11 @@ impl CheckpointWriter {
     ///
     /// A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
     ///
+    /// With a cast, the codes of a quantised weight are refused, since they would pass for weights.
+    ///
     /// If the tensor's file has been written over since it was opened, the writer fails, here or at the commit.
     pub fn write_tensor(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
-        let accepted = self.accept_tensor(name, tensor)?;
+        let accepted = self.accept_tensor(name, tensor, self.options.cast_of(name)?)?;
         self.copy(accepted, tensor, &mut |_| Ok(()))
     }
 
@@ -154,7 +151,8 @@ impl CheckpointWriter {
         })
     }
 
-    /// Adds values to the F32, F16 or BF16 tensor that was begun, rounding to nearest even.
+    /// Adds values to the F32, F16 or BF16 tensor that was begun, rounding to nearest even. A finite value that is too
+    /// large for that dtype fails the writer.
     pub fn append_floats(&mut self, values: &[f32]) -> Result<()> {
         let Some(open) = &self.open else { return self.check_room(size_of_val(values) as u64) };
         let dtype = open.dtype;
@@ -166,9 +164,9 @@ impl CheckpointWriter {
         let name = open.name.clone();
         let mut encoder = std::mem::take(&mut self.encoder);
         for piece in values.chunks(PIECE_FLOATS) {
-            self.append(encoder.encode(piece, dtype))?;
+            let bytes = encoder.encode(piece, dtype).inspect_err(|_| self.discard());
+            self.append(bytes.map_err(|error| self.named(error, &name))?)?;
         }
-        self.overflows.add(&name, dtype, encoder.take_overflows());
         self.encoder = encoder;
         Ok(())
     }
@@ -186,30 +184,29 @@ impl CheckpointWriter {
         self.check_between_tensors()?;
         let target = self.target.take().ok_or_else(|| self.failed())?;
         self.sources.check()?;
-        let published = target.commit().map_err(|error| error.in_file(&self.path))?;
-        self.overflows.warn(&published);
-        Ok(published)
+        target.commit().map_err(|error| error.in_file(&self.path))
     }
 
     fn accept_plain(&self, name: &str, dtype: DType, shape: &[u64]) -> Result<Accepted> {
         self.check_between_tensors()?;
+        let cast = self.options.cast_of(name)?;
         let given = Description::new(name, dtype, shape);
-        given.and_then(|given| self.accept(given)).map_err(|error| self.named(error, name))
+        given.and_then(|given| self.accept(given, cast)).map_err(|error| self.named(error, name))
     }
 
-    pub(super) fn accept_tensor(&self, name: &str, tensor: &Tensor) -> Result<Accepted> {
+    pub(super) fn accept_tensor(&self, name: &str, tensor: &Tensor, cast: Option<DType>) -> Result<Accepted> {
         self.check_between_tensors()?;
         tensor.check_open()?;
-        let is_recast = cast::stored_dtype(tensor.dtype(), self.cast) != tensor.dtype();
-        if is_recast {
-            tensor.warn_if_codes();
+        if cast.is_some() {
+            tensor.check_not_codes()?;
         }
-        let given = Description::of_tensor(name, tensor, self.keeps_parts && !is_recast, self.drop_metadata);
-        given.and_then(|given| self.accept(given)).map_err(|error| self.named(error, name))
+        let as_stored = self.keeps_parts && cast::stored_dtype(tensor.dtype(), cast) == tensor.dtype();
+        let given = Description::of_tensor(name, tensor, as_stored, self.options.drop_metadata);
+        given.and_then(|given| self.accept(given, cast)).map_err(|error| self.named(error, name))
     }
 
     /// Makes every check that can be made before the first byte, and changes nothing.
-    fn accept(&self, given: Description) -> Result<Accepted> {
+    fn accept(&self, given: Description, cast: Option<DType>) -> Result<Accepted> {
         if self.names.contains(&given.name) {
             return Err(Error::invalid_argument("a tensor of this name has been written already"));
         }
@@ -219,7 +216,7 @@ impl CheckpointWriter {
         let arrays = if given.parts.is_empty() { std::slice::from_ref(&given) } else { &given.parts };
         let missing = arrays.iter().map(|array| array.size_in_bytes).collect();
         let dtype = given.dtype;
-        let stored_dtype = cast::stored_dtype(given.dtype, self.cast);
+        let stored_dtype = cast::stored_dtype(given.dtype, cast);
         let cast = Cast::new(dtype, stored_dtype, given.element_count())?;
         let open = OpenTensor { name: given.name.clone(), dtype, stored_dtype, missing, cast };
         let stored = if stored_dtype == dtype { given } else { given.cast_to(stored_dtype)? };
@@ -247,7 +244,11 @@ impl CheckpointWriter {
         // Any other dtype only describes the caller's bytes, whereas these may be a wish for how to store them.
         if dtype != stored_dtype && FloatEncoder::can_encode(*dtype) && !self.has_overridden_dtype {
             self.has_overridden_dtype = true;
-            warnings::warn_of_overridden_dtype(&self.path, name, *dtype, *stored_dtype);
+            log::warn!(
+                "{}: tensor '{}' was given as {dtype}, but the cast option stores it, and any like it, as {stored_dtype}",
+                self.path.display(),
+                excerpt(name)
+            );
         }
         self.start(accepted)
     }
@@ -269,15 +270,17 @@ impl CheckpointWriter {
         tensor.verify_once()?;
         let arrays = if accepted.stored.parts.is_empty() { vec![tensor.clone()] } else { tensor.parts()? };
         self.start(accepted)?;
-        let outcome = arrays
+        arrays
             .iter()
             .try_for_each(|array| self.append_array(array, copied))
-            .and_then(|()| self.sources.add_and_check(tensor));
-        if outcome.is_err() {
-            self.target = None;
-            self.open = None;
-        }
-        outcome
+            .and_then(|()| self.sources.add_and_check(tensor))
+            .inspect_err(|_| self.discard())
+    }
+
+    /// Removes what was written, and has every later call fail.
+    fn discard(&mut self) {
+        self.target = None;
+        self.open = None;
     }
 
     fn append_array(&mut self, array: &Tensor, copied: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
@@ -310,9 +313,6 @@ impl CheckpointWriter {
         };
         run().map_err(|error| self.named(error, &open.name))?;
         self.target = Some(target);
-        if let Some(cast) = &mut open.cast {
-            self.overflows.add(&open.name, open.stored_dtype, cast.take_overflows());
-        }
         if !open.missing.is_empty() {
             self.open = Some(open);
         }
@@ -352,7 +352,7 @@ impl CheckpointWriter {
     }
 
     fn named(&self, error: Error, tensor: &str) -> Error {
-        error.in_file(&self.path).in_tensor(tensor)
+        error.in_file(&self.path).in_tensor(excerpt(tensor))
     }
 }
 

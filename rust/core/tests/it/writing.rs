@@ -222,6 +222,14 @@ fn cast(from: DType, to: DType, bytes: &[u8]) -> Vec<u16> {
     bytemuck::pod_collect_to_vec(&read(&path)[0].bytes)
 }
 
+fn assert_too_large(from: DType, to: DType, value: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer =
+        CheckpointWriter::create(folder.path().join("m.safetensors"), &WriteOptions::new().cast(to)).unwrap();
+    let error = writer.write_bytes("t", from, &[], value).unwrap_err();
+    assert!(error.to_string().contains("too large"), "{error}");
+}
+
 #[test]
 fn casts_round_every_tie_to_even_and_round_only_once() {
     // The value of a pattern, by IEEE 754, with infinity standing for the next power of two.
@@ -240,10 +248,20 @@ fn casts_round_every_tie_to_even_and_round_only_once() {
             singles.extend([single.next_down(), single, single.next_up()].map(|near| near * sign as f32));
             expected.extend([low, low + low % 2, low + 1].map(|bits| bits | sign_bit));
         }
+        // The last tie of each sign, and the value above it, round to infinity.
+        for position in [1, 2, 4, 5].map(|offset| expected.len() - 6 + offset).into_iter().rev() {
+            assert_eq!(expected.remove(position) & 0x7fff, infinity);
+            assert_too_large(DType::F32, dtype, &singles.remove(position).to_le_bytes());
+            assert_too_large(DType::F64, dtype, &doubles.remove(position).to_le_bytes());
+        }
+        assert_too_large(DType::F64, dtype, &1e300f64.to_le_bytes());
         assert!(cast(DType::F32, dtype, bytemuck::cast_slice(&singles)) == expected, "{dtype}");
         assert!(cast(DType::F64, dtype, bytemuck::cast_slice(&doubles)) == expected, "{dtype}");
-        let odd =
-            cast(DType::F64, dtype, bytemuck::cast_slice(&[1e300, f64::NEG_INFINITY, -1e-300, f64::NAN]));
+        let odd = cast(
+            DType::F64,
+            dtype,
+            bytemuck::cast_slice(&[f64::INFINITY, f64::NEG_INFINITY, -1e-300, f64::NAN]),
+        );
         assert!(odd[..3] == [infinity, infinity | 0x8000, 0x8000] && odd[3] & 0x7fff > infinity);
     }
 }

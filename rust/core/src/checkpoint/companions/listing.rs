@@ -9,7 +9,7 @@ use crate::checkpoint::naming::Family;
 /// Each of these says that the subfolders beside it are parts of one model.
 const LISTS_OF_PARTS: [&str; 2] = ["modules.json", "model_index.json"];
 
-const CHAT_TEMPLATES: &str = "additional_chat_templates";
+pub(super) const CHAT_TEMPLATES: &str = "additional_chat_templates";
 
 /// The files of `listing` that belong to the model whose `weights` were chosen, without those weights.
 ///
@@ -30,23 +30,11 @@ pub(super) struct Sorting<'a> {
 impl<'a> Sorting<'a> {
     pub(super) fn of(listing: &[&'a str], weights: &[&str], is_whole_folder: bool) -> Self {
         let (home, name) = split(weights.first().copied().unwrap_or_default());
-        let chosen = match Role::of(name) {
-            Role::Weights(family) => family,
-            _ => Family::of(name),
-        };
-        // A library's index stands for its folder.
-        let is_whole_folder =
-            is_whole_folder || name.ends_with(".json") && roles::library_stem(&chosen).is_some();
-
         let weights: HashSet<_> = weights.iter().copied().collect();
-        let mut folders = BTreeMap::<&str, Vec<File>>::new();
-        for path in listing.iter().copied().filter(|path| !weights.contains(path)) {
-            let (folder, name) = split(path);
-            folders.entry(folder).or_default().push(File { path, name, role: Role::of(name) });
-        }
-        let mut sorter = Sorter { folders: &folders, kept: HashSet::new(), other_models: Vec::new() };
-        if is_whole_folder {
-            sorter.keep_folder(home, &chosen);
+        let folders = by_folder(listing.iter().copied().filter(|path| !weights.contains(path)));
+        let mut sorter = Sorter::new(&folders);
+        if is_whole_folder || stands_for_folder(name) {
+            sorter.keep_folder(home, &family_of(name));
         } else {
             sorter.keep_settings(home);
         }
@@ -56,6 +44,19 @@ impl<'a> Sorting<'a> {
         }
         let companions = listing.iter().copied().filter(|path| sorter.kept.contains(path)).collect();
         Self { companions, other_models: sorter.other_models }
+    }
+
+    /// The files of one of [`other_models`](Self::other_models), once it is known to be a part.
+    pub(super) fn of_part(listing: &[&'a str], subfolder: &str) -> Vec<&'a str> {
+        let folders = by_folder(listing.iter().copied().filter(|path| path.starts_with(subfolder)));
+        let mut sorter = Sorter::new(&folders);
+        sorter.keep_files(subfolder, |_| false);
+        for (folder, _) in sorter.subfolders(subfolder) {
+            sorter.keep_files(folder, |_| false);
+        }
+        let mut files = Vec::from_iter(sorter.kept);
+        files.sort_unstable();
+        files
     }
 }
 
@@ -74,6 +75,15 @@ impl File<'_> {
     }
 }
 
+fn by_folder<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, Vec<File<'a>>> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for path in paths {
+        let (folder, name) = split(path);
+        folders.entry(folder).or_default().push(File { path, name, role: Role::of(name) });
+    }
+    folders
+}
+
 struct Sorter<'a, 'f> {
     folders: &'f BTreeMap<&'a str, Vec<File<'a>>>,
     kept: HashSet<&'a str>,
@@ -81,14 +91,17 @@ struct Sorter<'a, 'f> {
 }
 
 impl<'a, 'f> Sorter<'a, 'f> {
+    fn new(folders: &'f BTreeMap<&'a str, Vec<File<'a>>>) -> Self {
+        Self { folders, kept: HashSet::new(), other_models: Vec::new() }
+    }
+
     /// Keeps the settings in `home`, and the subfolders that those refer to.
     fn keep_settings(&mut self, home: &str) {
         let settings = self.files_in(home).iter().filter(|file| matches!(file.role, Role::Settings));
         self.kept.extend(settings.map(|file| file.path));
         let has_modules = self.files_in(home).iter().any(|file| file.name == "modules.json");
         for (folder, below) in self.subfolders(home) {
-            let top = top_of(below);
-            if top == CHAT_TEMPLATES || has_modules && below.split('/').any(roles::is_module_folder) {
+            if below == CHAT_TEMPLATES || has_modules && below.split('/').any(roles::is_module_folder) {
                 self.keep_files(folder, |_| false);
             }
         }
@@ -132,7 +145,7 @@ impl<'a, 'f> Sorter<'a, 'f> {
         }
         let belongs = |file: &&File| match &file.role {
             Role::Settings | Role::Unknown => true,
-            Role::Unrelated => false,
+            Role::Export | Role::Unrelated => false,
             Role::Weights(family) => {
                 !is_left_out(family) && roles::library_stem(family).is_none_or(|stem| best[stem] == family)
             }
@@ -155,6 +168,18 @@ impl<'a, 'f> Sorter<'a, 'f> {
     }
 }
 
+pub(super) fn family_of(name: &str) -> Family {
+    match Role::of(name) {
+        Role::Weights(family) => family,
+        _ => Family::of(name),
+    }
+}
+
+/// Whether `name` is a library's index, and so means all of its folder.
+pub(super) fn stands_for_folder(name: &str) -> bool {
+    name.ends_with(".json") && roles::library_stem(&family_of(name)).is_some()
+}
+
 /// Whether weights of this name would be a whole model, or the `chosen` weights again. An adapter is neither.
 fn is_copy(family: &Family, chosen: &Family) -> bool {
     let stem = roles::library_stem(family);
@@ -172,8 +197,4 @@ fn preference(family: &Family) -> (bool, bool, bool, &Family) {
 /// The folder and the name.
 fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
-}
-
-fn top_of(path: &str) -> &str {
-    path.split_once('/').map_or(path, |(top, _)| top)
 }

@@ -1,78 +1,151 @@
-//! The small files that make a folder of weights a model: its config, its tokenizer and the like.
+//! The files that make a folder of weights a model: its config, its tokenizer, its other parts and the like.
 
 mod listing;
+mod remains;
 mod roles;
 #[cfg(test)]
 mod tests;
+mod walk;
 
-use std::ffi::OsStr;
+use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
+use self::listing::Sorting;
 pub use self::listing::companion_files;
-use super::Checkpoint;
-use super::naming::{Family, keras_index_stem};
-use super::observed::sorted_entries;
+pub(crate) use self::remains::Remains;
+use self::roles::Role;
+use self::walk::Walk;
+use super::{Checkpoint, SETTINGS_FILES, opening};
 use crate::catalog::Metadata;
 use crate::error::Result;
-use crate::limits;
-use crate::quantized::StoredModel;
 use crate::shard::Origin;
-use crate::store::Kind;
+use crate::store::{Kind, Store};
 
-const EXTENSIONS: [&str; 11] =
-    ["json", "jinja", "txt", "model", "tiktoken", "spm", "codes", "vocab", "yaml", "py", "md"];
-const LICENCES: [&str; 3] = ["LICENSE", "LICENCE", "NOTICE"];
+/// A file of a model, other than its chosen weights.
+pub(crate) struct Companion {
+    /// Its path from the folder of the weights, with `/` between the parts.
+    pub name: String,
+    pub origin: Origin,
+}
+
+/// Whether a file of this name makes its folder that of a model.
+pub(crate) fn is_config(name: &str) -> bool {
+    SETTINGS_FILES.contains(&name)
+        || ["adapter_config.json", "params.json", "modules.json", "open_clip_config.json"].contains(&name)
+}
+
+/// The stem that a library expects of the weights file `name` as safetensors, if a library knows that name.
+pub(crate) fn library_stem(name: &str) -> Option<&'static str> {
+    roles::library_stem(&listing::family_of(name))
+}
 
 impl Checkpoint {
-    pub(crate) fn companion_files<'a>(listing: &[&'a str], weights: &[&str], is_whole: bool) -> Vec<&'a str> {
-        companion_files(listing, weights, is_whole)
-    }
-
     /// The `config.json` beside the weights.
     pub(crate) fn config(&self) -> Result<Option<&Metadata>> {
         self.files.shards.shared.check_open()?;
-        Ok(self.files.side_file("config.json")?.map(|(_, pairs)| pairs))
+        Ok(self.files.side_files.get("config.json", self.store())?.map(|(_, pairs)| pairs))
     }
 
-    /// Visits the name and the bytes of each. Without a config the folder is not a model's, and there are none.
-    pub(crate) fn for_each_companion(
-        &self,
-        mut visit: impl FnMut(&str, Vec<u8>) -> Result<()>,
-    ) -> Result<()> {
-        let store = &*self.files.shards.shared.store;
-        let Some(folder) = self.path().parent().filter(|_| store.has_folders()) else { return Ok(()) };
-        if self.config()?.is_none() && store.kind(&folder.join("adapter_config.json")).is_none() {
-            return Ok(());
+    /// The folder of its weights, unless they are in memory.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        self.path().parent().filter(|_| self.store().has_folders())
+    }
+
+    /// The folder of its weights, if that is on the local disk.
+    pub(crate) fn local_folder(&self) -> Option<&Path> {
+        self.folder().filter(|_| self.store().is_local())
+    }
+
+    /// The file's name if it was opened by one, and `None` if by its folder.
+    pub(crate) fn opened_name(&self) -> Option<&std::ffi::OsStr> {
+        self.path().file_name().filter(|_| !self.files.is_whole_folder)
+    }
+
+    pub(crate) fn is_dequantized_view(&self) -> bool {
+        self.is_dequantized
+    }
+
+    /// Its index and its shards, as paths from its folder.
+    pub(crate) fn weights_files(&self) -> Vec<String> {
+        let Some(folder) = self.folder() else { return Vec::new() };
+        let paths = [self.path()].into_iter().chain(self.shards());
+        paths.filter_map(|path| Some(walk::with_slashes(path.strip_prefix(folder).ok()?))).collect()
+    }
+
+    /// The other files of its model, without any in the local folder `left_out`. A lone file that has no config beside it
+    /// is in no model's folder, and has none.
+    pub(crate) fn companions(&self, left_out: &Path) -> Result<Vec<Companion>> {
+        let Some(folder) = self.folder() else { return Ok(Vec::new()) };
+        let weights = self.weights_files();
+        let is_whole_folder = self.files.is_whole_folder || listing::stands_for_folder(&weights[0]);
+        let files = Walk::new(self.store(), is_whole_folder).without(left_out).files_below(folder)?;
+        let mut listing: Vec<_> = files.iter().map(String::as_str).collect();
+        // These were opened with the weights, and belong to them even if the folder has changed since.
+        listing.extend(SETTINGS_FILES.iter().filter(|name| self.opened_settings(name).is_some()));
+        listing.sort_unstable();
+        listing.dedup();
+        if !is_whole_folder && !listing.iter().any(|name| is_config(name)) {
+            return Ok(Vec::new());
         }
-        for (name, kind) in sorted_entries(folder, store)? {
-            let Some(name) = name.to_str().filter(|name| kind == Kind::File && is_companion(name)) else {
-                continue;
-            };
-            let origin = match self.files.side_files.opened(name) {
-                Some(origin) => origin.clone(),
-                None => Origin::open(folder.join(name), store)?,
-            };
-            let source = origin.source()?;
-            if source.size() > limits::COMPANION_BYTES {
-                log::warn!(
-                    "{}: it is not copied, since it has over {} bytes",
-                    origin.path.display(),
-                    limits::COMPANION_BYTES
-                );
-                continue;
-            }
-            visit(
-                name,
-                source.read_vec("the file", 0, source.size()).map_err(|error| error.in_file(&origin.path))?,
-            )?;
+
+        let weights: Vec<_> = weights.iter().map(String::as_str).collect();
+        let Sorting { mut companions, other_models } = Sorting::of(&listing, &weights, is_whole_folder);
+        companions.retain(|name| !is_weights_beside(name) || !self.is_repeated_in(name));
+        for subfolder in other_models.into_iter().filter(|subfolder| !self.is_repeated_in(subfolder)) {
+            companions.extend(Sorting::of_part(&listing, subfolder));
         }
-        Ok(())
+        let open = |name: &str| match self.opened_settings(name) {
+            Some(origin) => Ok(origin.clone()),
+            None => Origin::open(folder.join(name), self.store()),
+        };
+        companions.into_iter().map(|name| Ok(Companion { name: name.into(), origin: open(name)? })).collect()
+    }
+
+    /// The other weights files in its folder that hold quantised codes.
+    pub(crate) fn quantized_neighbours(&self) -> Result<Vec<String>> {
+        let Some(folder) = self.folder() else { return Ok(Vec::new()) };
+        let own: HashSet<_> = self.weights_files().into_iter().collect();
+        let files = self.store().list(folder)?.into_iter().filter(|(_, kind)| *kind == Kind::File);
+        let mut names: Vec<_> = files.filter_map(|(name, _)| name.into_string().ok()).collect();
+        names.retain(|name| is_weights_beside(name) && !own.contains(name));
+        let has_codes = |other: Self| other.quantized_units().map_or(true, |units| !units.weights.is_empty());
+        names.retain(|name| self.open_beside(name).is_some_and(has_codes));
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Whether most tensors of the file or subfolder `name` are this checkpoint's again. A name alone cannot tell that.
+    fn is_repeated_in(&self, name: &str) -> bool {
+        let Some(other) = self.open_beside(name) else { return false };
+        let views =
+            [false, true].map(|is_dequantized| Self { is_dequantized, prefix: None, ..self.stored() });
+        // An earlier conversion may have dropped a prefix.
+        let mut own = HashSet::new();
+        for info in views.iter().flat_map(|view| view.tensors().unwrap_or_default()) {
+            let starts = info.name().match_indices('.').map(|(dot, _)| dot + 1).take(2);
+            own.extend([0].into_iter().chain(starts).map(|start| (&info.name()[start..], info.shape())));
+        }
+        let theirs = other.tensors().unwrap_or_default();
+        let repeated = theirs.iter().filter(|info| own.contains(&(info.name(), info.shape())));
+        repeated.count() * 2 > theirs.len()
+    }
+
+    /// `None` if it is no checkpoint that can be read.
+    fn open_beside(&self, name: &str) -> Option<Self> {
+        let shared = Arc::clone(&self.files.shards.shared);
+        opening::open(self.folder()?.join(name), shared).ok().map(Self::of)
+    }
+
+    fn opened_settings(&self, name: &str) -> Option<&Origin> {
+        self.files.side_files.opened(name).filter(|origin| origin.source.is_some())
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.files.shards.shared.store
     }
 }
 
-fn is_companion(name: &str) -> bool {
-    let extension = Path::new(name).extension().and_then(OsStr::to_str);
-    let is_known = extension.map_or(LICENCES.contains(&name), |extension| EXTENSIONS.contains(&extension));
-    let is_index = Family::of_index(name.as_ref()).is_some() || keras_index_stem(name.as_ref()).is_some();
-    is_known && !is_index && !name.starts_with('.')
+fn is_weights_beside(name: &str) -> bool {
+    !name.contains('/') && matches!(Role::of(name), Role::Weights(_))
 }

@@ -30,16 +30,25 @@ const EXPORT_EXTENSIONS: &str = "gguf ggml llamafile msgpack ot tflite pb mlmode
 const MEDIA_EXTENSIONS: &str =
     "png jpg jpeg gif webp svg bmp mp4 mov webm avi pdf zip tar tgz parquet arrow pyc";
 
-/// Folders of exports, of the weights as first published, and of what a training run leaves.
-const UNRELATED_FOLDERS: &str = "original onnx openvino coreml metal gguf mlx tflite tensorrt flax tf saved_model \
-                                 runs logs wandb checkpoints __pycache__";
+/// Folders of exports, and of the weights as they were first published.
+const EXPORT_FOLDERS: &str =
+    "original onnx openvino coreml metal gguf mlx tflite tensorrt flax tf saved_model";
+
+/// Folders that training or running a model leaves.
+const LOG_FOLDERS: &str = "runs logs wandb checkpoints __pycache__";
+
+/// How the names of the files begin and end that libraries load whenever they find them beside the weights.
+const LOADED_STARTS: &str = "tokenizer vocab merges. special_tokens_map. added_tokens. chat_template. tekken. \
+                             normalizer. modules.json model_index.json params.json quantization_map.json config_";
+const LOADED_ENDS: &str = "config.json .model .tiktoken .spm .codes";
 
 /// Words in the names of folders that hold one component of a larger model.
 const COMPONENT_WORDS: &str =
     "tokenizer encoder decoder projector vision audio speech codec vocoder vae tower head";
 
 /// Words that tell one copy of the same weights from another.
-const VARIANT_WORDS: &str = "quantized quant qint8 quint8 uint8 half ema nonema pruned optimized bnb4 awq gptq";
+const VARIANT_WORDS: &str =
+    "quantized quant qint8 quint8 uint8 half ema nonema pruned optimized bnb4 awq gptq";
 
 /// The role of a file.
 pub(super) enum Role {
@@ -47,7 +56,9 @@ pub(super) enum Role {
     Settings,
     /// Weights or their index.
     Weights(Family),
-    /// Hidden files, pictures, a trainer's state, and exports for other runtimes.
+    /// A copy of the weights for another runtime, or a file of one.
+    Export,
+    /// Hidden files, pictures, logs and a trainer's state.
     Unrelated,
     /// Anything else.
     Unknown,
@@ -57,12 +68,12 @@ impl Role {
     pub(super) fn of(name: &str) -> Self {
         let lowered = name.to_ascii_lowercase();
         let (stem, extension) = lowered.rsplit_once('.').unwrap_or((&lowered, ""));
-        if name.starts_with('.')
-            || is_among(extension, EXPORT_EXTENSIONS)
-            || is_among(extension, MEDIA_EXTENSIONS)
-            || is_part_of_export(&lowered)
-        {
+        let has_mark = [".tfevents.", ".tar."].iter().any(|mark| lowered.contains(mark));
+        if name.starts_with('.') || is_among(extension, MEDIA_EXTENSIONS) || has_mark {
             return Self::Unrelated;
+        }
+        if is_among(extension, EXPORT_EXTENSIONS) || is_part_of_export(&lowered) {
+            return Self::Export;
         }
         let name = OsStr::new(name);
         let index = Family::of_index(name).filter(|family| !family.extension.is_empty());
@@ -83,10 +94,10 @@ impl Role {
     }
 }
 
-/// Whether it is one of the several files of an export to ONNX, OpenVINO, TensorFlow, Flax or ggml, or a log.
+/// Whether it is one of the several files of an export to ONNX, OpenVINO, TensorFlow, Flax or ggml.
 fn is_part_of_export(name: &str) -> bool {
     let is_onnx = name.contains(".onnx") && name.contains("model");
-    let has_mark = [".ckpt.", ".msgpack.", ".tfevents.", ".tar."].iter().any(|mark| name.contains(mark));
+    let has_mark = [".ckpt.", ".msgpack."].iter().any(|mark| name.contains(mark));
     is_onnx || has_mark || name.starts_with("openvino_") || name.starts_with("ggml-")
 }
 
@@ -117,11 +128,20 @@ pub(super) fn is_unrelated_folder(name: &str) -> bool {
         name.strip_prefix(word).is_some_and(|rest| is_number(rest.trim_start_matches(['-', '_'])))
     });
     name.starts_with('.')
-        || name.ends_with(".mlpackage")
-        || name.ends_with(".mlmodelc")
-        || is_among(&name, UNRELATED_FOLDERS)
+        || is_export_folder(&name)
+        || is_among(&name, LOG_FOLDERS)
         || is_training_step
         || name.split(['-', '_']).next().is_some_and(is_variant_word)
+}
+
+pub(super) fn is_export_folder(name: &str) -> bool {
+    is_among(name, EXPORT_FOLDERS) || name.ends_with(".mlpackage") || name.ends_with(".mlmodelc")
+}
+
+/// Whether a library loads a file of settings with this name unasked. Code, a licence and notes are not loaded so.
+pub(super) fn is_loaded_unasked(name: &str) -> bool {
+    LOADED_STARTS.split_ascii_whitespace().any(|start| name.starts_with(start))
+        || LOADED_ENDS.split_ascii_whitespace().any(|end| name.ends_with(end))
 }
 
 pub(super) fn is_component_folder(name: &str) -> bool {

@@ -12,7 +12,7 @@
 mod writer;
 
 pub(crate) use self::writer::index::replaced_files;
-pub(crate) use self::writer::replaceable_files;
+pub(crate) use self::writer::{replaceable_files, roots_of};
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;

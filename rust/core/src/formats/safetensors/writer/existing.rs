@@ -59,7 +59,8 @@ impl Existing {
 
         let is_folder_clear =
             weights.is_empty() && named.is_empty() && staging.find_hidden(ENDING)?.is_empty();
-        if !is_folder_clear && existing.read_other_indexes(staging, read_index)? {
+        if !is_folder_clear {
+            existing.read_other_indexes(staging, read_index)?;
             weights.extend(named.into_iter().filter(|name| is_weights_in_folder(staging, name)));
         }
         // The single file is the target itself, so it is replaced whoever names it.
@@ -68,11 +69,10 @@ impl Existing {
         Ok(existing)
     }
 
-    /// Fills `shared`, and says whether every other index could be read.
-    fn read_other_indexes(&mut self, staging: &Staging, read_index: ReadIndex) -> Result<bool> {
+    /// Fills `shared`.
+    fn read_other_indexes(&mut self, staging: &Staging, read_index: ReadIndex) -> Result<()> {
         let resolve = |name: &String| fs::canonicalize(staging.path(name)).ok();
         let own: Vec<_> = self.indexes.iter().map(resolve).collect();
-        let mut are_all_read = true;
         for name in staging.find(is_named_like_an_index)? {
             // A link to this checkpoint's index is no other checkpoint.
             if own.contains(&resolve(&name)) {
@@ -81,14 +81,13 @@ impl Existing {
             match shards_of(&name, staging, read_index) {
                 Ok(shards) => self.shared.extend(shards),
                 Err(error) if error.kind() == ErrorKind::Io => {
-                    log::warn!("old shards may be left, since another index could name them: {error}");
-                    are_all_read = false;
+                    return Err(error.with_note("this index may name shards that the write would replace"));
                 }
                 // Other things are called indexes too.
                 Err(_) => {}
             }
         }
-        Ok(are_all_read)
+        Ok(())
     }
 
     /// Removes the files that a killed replacement left and that no index names, to make room for a new attempt.

@@ -70,6 +70,14 @@ pub(crate) fn replaceable_files(staging: &mut Staging, read_index: ReadIndex) ->
     Ok([indexes, weights].concat())
 }
 
+/// The paths by which a checkpoint that is written to `target` may open, its indexes first.
+pub(crate) fn roots_of(target: &Path) -> Vec<PathBuf> {
+    let is_own = |name: &&str| name.ends_with(names::ENDING) || name.contains(".safetensors.index.");
+    let Some(name) = staging::file_name(target).ok().filter(is_own) else { return vec![target.to_owned()] };
+    let names = Names::new(target.parent().unwrap_or(target), name);
+    names.indexes().iter().chain([&names.single]).map(|name| target.with_file_name(name)).collect()
+}
+
 impl Safetensors {
     /// The shard being filled, or a new one.
     fn take_shard(&mut self) -> Result<Shard> {

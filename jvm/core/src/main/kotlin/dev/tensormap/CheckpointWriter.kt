@@ -1,19 +1,21 @@
 package dev.tensormap
 
-import dev.tensormap.internal.jni.ConversionWatcher
 import dev.tensormap.internal.jni.DTypeTable
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeWriter
 import dev.tensormap.internal.jni.WireReader
+import dev.tensormap.internal.jni.WriteCallbacks
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Scope
 import dev.tensormap.internal.read.Scratch
+import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException
 import java.nio.ByteBuffer
+import java.nio.ByteOrder
 import java.nio.FloatBuffer
-import java.nio.file.Files
+import java.nio.file.FileSystems
 import java.nio.file.Path
 import java.util.concurrent.locks.ReentrantLock
 import kotlin.concurrent.withLock
@@ -32,27 +34,32 @@ import kotlin.concurrent.withLock
  *
  * Threads may share a writer, whose calls take turns. No other tensor may come between [begin] and the last [append].
  */
-public class CheckpointWriter private constructor(private val handle: NativeHandle) : AutoCloseable {
+public class CheckpointWriter private constructor(
+    private val handle: NativeHandle,
+    private val options: WriteOptions,
+    private val callbacks: WriteCallbacks,
+) : AutoCloseable {
     private val lock = ReentrantLock()
     private var begun = DType.F32
 
-    /** The dtype of floats for which the caller names none. Only [create] sets it. */
-    private var floatType = DType.F32
-
-    /** Writes floats as [dtype], which is F32, F16 or BF16, rounding to nearest even. The default is [WriteOptions.cast], or else F32. */
+    /**
+     * Writes floats as [dtype], which is F32, F16 or BF16, rounding to nearest even. The default is [WriteOptions.cast], or else F32.
+     * A finite value that is too large for it is an [UnsupportedOperationException], and fails the writer.
+     */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun write(name: String, shape: List<Long>, values: FloatArray, dtype: DType = floatType): Unit =
+    public fun write(name: String, shape: List<Long>, values: FloatArray, dtype: DType = options.floatTypeOf(name)): Unit =
         write(name, shape, FloatBuffer.wrap(values), dtype)
 
     /** Like the call for an array. It consumes the buffer's remaining floats. */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun write(name: String, shape: List<Long>, values: FloatBuffer, dtype: DType = floatType): Unit = inTurn { writer ->
-        checkFloats(dtype)
-        begin(writer, name, shape, dtype, values.remaining().toLong() * dtype.blockBytes)
-        appendFloats(writer, values)
-    }
+    public fun write(name: String, shape: List<Long>, values: FloatBuffer, dtype: DType = options.floatTypeOf(name)): Unit =
+        inTurn { writer ->
+            checkFloats(dtype)
+            begin(writer, name, shape, dtype, values.remaining().toLong() * dtype.blockBytes)
+            appendFloats(writer, values)
+        }
 
     /** Writes an F64 tensor. */
     @Throws(IOException::class)
@@ -84,11 +91,15 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
     /** Writes the bytes of any [dtype]. */
     @Throws(IOException::class)
     public fun write(name: String, shape: List<Long>, bytes: ByteArray, dtype: DType): Unit =
-        write(name, shape, ByteBuffer.wrap(bytes), dtype)
+        write(name, shape, ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN), dtype)
 
-    /** Like the call for an array. It consumes the buffer's remaining bytes as they lie, whatever its byte order. */
+    /**
+     * Writes the buffer's remaining bytes as they lie, and consumes them. For elements wider than a byte, a writable buffer must
+     * say that it is little-endian, since a big-endian one could hold either kind of bytes.
+     */
     @Throws(IOException::class)
     public fun write(name: String, shape: List<Long>, bytes: ByteBuffer, dtype: DType): Unit = inTurn { writer ->
+        requireLittleEndian(bytes, dtype)
         begin(writer, name, shape, dtype, bytes.remaining().toLong())
         appendBytes(writer, bytes)
     }
@@ -97,6 +108,8 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
      * Copies a tensor, or a view of one, from any checkpoint, with its attributes. Nothing passes through the heap.
      * Any digest of it is checked first. If its file has been written over since it was opened, the writer fails with
      * an [IOException], here or at the commit.
+     *
+     * With a [cast][WriteOptions.cast], the codes of a quantised weight are refused, since they would pass for weights.
      *
      * A sparse tensor is made dense, unless it goes whole and uncast from one .zt file to another.
      */
@@ -110,12 +123,13 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
 
     /** Adds bytes to the tensor that was begun. They may end anywhere. */
     @Throws(IOException::class)
-    public fun append(bytes: ByteArray): Unit = append(ByteBuffer.wrap(bytes))
+    public fun append(bytes: ByteArray): Unit = append(ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN))
 
-    /** Like the call for an array. It consumes the buffer's remaining bytes as they lie, whatever its byte order. */
+    /** Adds the buffer's remaining bytes as they lie, and consumes them. Its byte order must be as for [write]. */
     @Throws(IOException::class)
     public fun append(bytes: ByteBuffer): Unit = inTurn { writer ->
         checkRoom(writer, bytes.remaining().toLong())
+        requireLittleEndian(bytes, begun)
         appendBytes(writer, bytes)
     }
 
@@ -148,7 +162,7 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
 
     private inline fun <T> inTurn(call: (writer: Long) -> T): T {
         NativeLibrary.checkStack()
-        return lock.withLock { handle.use(call) }
+        return lock.withLock { callbacks.around { handle.useOnThisThread(call) } }
     }
 
     private fun begin(writer: Long, name: String, shape: List<Long>, dtype: DType, givenBytes: Long) {
@@ -229,8 +243,8 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
             NativeLibrary.load()
             val request = request(path, options)
             val scope = Scope("the writer of $path is closed")
-            val handle = scope.own(NativeWriter.create(request, hasFilter = options.keep != null, hasProgress = options.listener != null))
-            return handle.closingOnFailure { CheckpointWriter(it).apply { floatType = options.floatType } }
+            val callbacks = WriteCallbacks(path, options)
+            return scope.own(NativeWriter.create(request, callbacks)).closingOnFailure { CheckpointWriter(it, options, callbacks) }
         }
 
         /**
@@ -240,11 +254,11 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
          * is copied. With [WriteOptions.overwrite], [target] may be the source's own path; [source] and its buffers then
          * go on showing the old bytes.
          *
-         * If [target] is a folder, it gets standard safetensors shards, and the source's config, tokenizer and other small
-         * files. The config's dtype and quantisation entries are made true of the new weights.
+         * [target] is a folder if it is one already, or does not end as weights do. It is created if need be, and gets standard
+         * safetensors shards and every other file of the model, with the config made true of the new weights.
          *
-         * A [cast][WriteOptions.cast] that would turn the codes of a quantisation scheme into floats writes
-         * [Checkpoint.dequantized] instead. Otherwise the parts are copied, and a warning says that they need their config.
+         * A quantised weight stays together with its parts and its settings. A [cast][WriteOptions.cast] leaves those as they
+         * are, unless it would turn the codes into floats: then [Checkpoint.dequantized] is written instead.
          *
          * @return the path that opens the result: that of the index, if there is one.
          * @throws java.io.InterruptedIOException if this thread is interrupted before the last byte is copied. The target
@@ -255,25 +269,28 @@ public class CheckpointWriter private constructor(private val handle: NativeHand
         @JvmOverloads
         @Throws(IOException::class)
         public fun convert(source: Checkpoint, target: Path, options: WriteOptions = WriteOptions()): Path {
-            val kept = options.keep?.let { keep -> wire { list(source.tensors.map { it.name }.filter(keep::test)) { text(it) } } }
-            // The filter must see the names that are written.
-            if (kept != null && source.handle.use { NativeWriter.castsCodes(it, request(target, options), kept) }) {
-                return convert(source.dequantized(), target, options)
-            }
-            val watcher = ConversionWatcher(target, options.listener)
-            val published = watcher.around { source.handle.use { NativeWriter.convert(it, request(target, options), kept, watcher) } }
+            val callbacks = WriteCallbacks(target, options)
+            val published = callbacks.around { source.handle.use { NativeWriter.convert(it, request(target, options), callbacks) } }
             return WireReader(published).path()
         }
 
-        /** Opens [source], converts it and closes it. If a folder's conversion in place was killed, this finishes that instead. */
+        /**
+         * Opens [source], converts it and closes it. If the same conversion was killed while it replaced its own source, this
+         * finishes that one instead.
+         */
         @JvmStatic
         @JvmOverloads
         @Throws(IOException::class)
-        public fun convert(source: Path, target: Path, options: WriteOptions = WriteOptions()): Path {
+        public fun convert(source: Path, target: Path, options: WriteOptions = WriteOptions()): Path =
+            resume(source, target, options) ?: Checkpoint.open(source).use { convert(it, target, options) }
+
+        private fun resume(source: Path, target: Path, options: WriteOptions): Path? {
+            NativeLibrary.load()
             NativeLibrary.checkStack()
-            val isInPlace = Files.isDirectory(target) && Files.exists(source) && Files.isSameFile(source, target)
-            val isDone = isInPlace && NativeWriter.finishConversion(wire { path(target) })
-            return Checkpoint.open(source).use { if (isDone) it.path else convert(it, target, options) }
+            if (source.fileSystem != FileSystems.getDefault()) return null
+            val callbacks = WriteCallbacks(target, options)
+            val finished = WireReader(callbacks.around { NativeWriter.resume(wire { path(source) }, request(target, options), callbacks) })
+            return finished.list { finished.path() }.singleOrNull()
         }
 
         private fun request(path: Path, options: WriteOptions) = wire {

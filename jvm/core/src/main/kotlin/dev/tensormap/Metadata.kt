@@ -11,7 +11,7 @@ import java.util.Collections
  * for. Until then it stays in native memory. All of it can be read after the checkpoint is closed.
  *
  * The typed getters return null for an absent key, and throw [IllegalArgumentException] for a value of another type.
- * safetensors holds only text, so they also accept the JSON of what they return, such as `7` or `["a", "b"]`.
+ * safetensors holds only text, so they also accept the JSON of what they return, such as `7` or `{"a": ["b"]}`.
  */
 public class Metadata internal constructor(pairs: Map<String, Any?>) : AbstractMap<String, Any?>() {
     private val pairs = Collections.unmodifiableMap(pairs)

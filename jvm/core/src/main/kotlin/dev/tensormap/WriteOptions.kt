@@ -9,17 +9,19 @@ import java.util.function.Predicate
 /**
  * How to write or convert a checkpoint. It is immutable: each call returns a changed copy.
  *
- * An option that the target's format lacks is an [IllegalArgumentException] when the write starts.
+ * An option that the target's format lacks is an [IllegalArgumentException] when the write starts. So is [filter],
+ * [dropPrefix] or [progress] outside a conversion.
  */
 public class WriteOptions private constructor(
     private val settings: Map<String, Long>,
     private val pairs: Map<String, ByteArray>,
     internal val keep: Predicate<String>?,
+    internal val keepsDtype: Predicate<String>?,
     internal val listener: BiConsumer<Long, Long>?,
     private val droppedPrefix: String?,
 ) {
     /** One new, uncompressed file, with every tensor as it is. */
-    public constructor() : this(emptyMap(), emptyMap(), null, null, null)
+    public constructor() : this(emptyMap(), emptyMap(), null, null, null, null)
 
     /** Whether to replace a checkpoint of the same name, with all of its shards. */
     public fun overwrite(overwrite: Boolean): WriteOptions = with("overwrite", overwrite)
@@ -37,10 +39,16 @@ public class WriteOptions private constructor(
      * Stores float and quantised tensors as [DType.F32], [DType.F16] or [DType.BF16], rounding to nearest even. BOOL,
      * complex and whole-byte integer tensors stay as they are.
      *
-     * It also overrides the dtype given to [CheckpointWriter.write]. That is logged as a warning, as is the count of
-     * values that become infinite.
+     * It also overrides the dtype given to [CheckpointWriter.write], which is logged as a warning. A finite value that is
+     * too large for [dtype] is an [UnsupportedOperationException].
      */
     public fun cast(dtype: DType): WriteOptions = with("cast", DTypeTable.rowOf(dtype).position.toLong())
+
+    /**
+     * Exempts the tensors whose names [isKept] accepts from the [cast]. A conversion gives it the source's names. It replaces
+     * any earlier choice.
+     */
+    public fun keepDtype(isKept: Predicate<String>): WriteOptions = with("keepDtype", true).copy(keepsDtype = isKept)
 
     /**
      * Starts each tensor of a .zt file at a multiple of [bytes], a power of two from 4,096 to 2 MiB. The default,
@@ -73,9 +81,9 @@ public class WriteOptions private constructor(
 
     /**
      * Has a conversion copy only the tensors whose names [keep] accepts, as must any earlier filter.
-     * [CheckpointWriter.create] ignores it, and logs a warning.
+     * The parts of a quantised weight are kept or left out with that weight.
      */
-    public fun filter(keep: Predicate<String>): WriteOptions = copy(keep = this.keep?.and(keep) ?: keep)
+    public fun filter(keep: Predicate<String>): WriteOptions = with("filter", true).copy(keep = this.keep?.and(keep) ?: keep)
 
     /**
      * Has a conversion leave out [prefix], such as `state_dict.`, from each name that starts with it. A [filter] sees the
@@ -87,11 +95,13 @@ public class WriteOptions private constructor(
      * Has a conversion call [listener], on the calling thread, with the source's bytes copied so far and in all. An exception
      * from it stops the conversion, leaves the target as it was, and reaches the caller.
      */
-    public fun progress(listener: BiConsumer<Long, Long>): WriteOptions = copy(listener = listener)
+    public fun progress(listener: BiConsumer<Long, Long>): WriteOptions = with("progress", true).copy(listener = listener)
 
-    /** The dtype of floats for which the caller names none: that of the cast, or else F32. */
-    internal val floatType: DType
-        get() = listOf(DType.F16, DType.BF16).find { DTypeTable.rowOf(it).position.toLong() == settings["cast"] } ?: DType.F32
+    /** The dtype of floats for which the caller names none: that of the cast, if it applies to [name], or else F32. */
+    internal fun floatTypeOf(name: String): DType {
+        val cast = listOf(DType.F16, DType.BF16).find { DTypeTable.rowOf(it).position.toLong() == settings["cast"] }
+        return cast?.takeUnless { keepsDtype?.test(name) == true } ?: DType.F32
+    }
 
     private fun with(name: String, value: Boolean) = with(name, if (value) 1 else 0)
 
@@ -101,9 +111,10 @@ public class WriteOptions private constructor(
         settings: Map<String, Long> = this.settings,
         pairs: Map<String, ByteArray> = this.pairs,
         keep: Predicate<String>? = this.keep,
+        keepsDtype: Predicate<String>? = this.keepsDtype,
         listener: BiConsumer<Long, Long>? = this.listener,
         droppedPrefix: String? = this.droppedPrefix,
-    ) = WriteOptions(settings, pairs, keep, listener, droppedPrefix)
+    ) = WriteOptions(settings, pairs, keep, keepsDtype, listener, droppedPrefix)
 
     internal fun writeTo(writer: WireWriter) {
         writer.list(settings.entries) { (name, value) ->

@@ -212,14 +212,8 @@ class WritingTest {
     fun `what may surprise the caller is logged once`() {
         val bf16 = WriteOptions().cast(DType.BF16)
         val one = floatArrayOf(1f)
-        val ignored = warningsOf { write("filter.zt", WriteOptions().filter { false }) { write("t", listOf(1), one) } }
-        assertContains(ignored.single(), "filter option")
-        Checkpoint.open(folder.resolve("filter.zt")).use { assertEquals(1, it.tensors.size) }
-
         val overridden = warningsOf { write("cast.zt", bf16) { for (name in listOf("a", "b")) write(name, listOf(1), one, DType.F32) } }
         assertContains(overridden.single(), "'a' was given as F32")
-        val overflowed = warningsOf { write("half.zt") { write("t", listOf(3), floatArrayOf(1e5f, 1f, -1e5f), DType.F16) } }
-        assertContains(overflowed.single(), "2 values were too large for F16")
 
         val none = warningsOf {
             val path = write("default.zt", bf16) { write("t", listOf(1), one) }
@@ -229,6 +223,69 @@ class WritingTest {
         for (name in listOf("cast.zt", "default.zt")) {
             Checkpoint.open(folder.resolve(name)).use { assertEquals(DType.BF16, it.tensors.first().dtype) }
         }
+    }
+
+    @Test
+    fun `a writer refuses the options of a conversion`() {
+        for (options in listOf(WriteOptions().filter { false }, WriteOptions().progress { _, _ -> }, WriteOptions().dropPrefix("a."))) {
+            assertMentions(assertFailsWith<IllegalArgumentException> { write("m.zt", options) {} }, "only a conversion")
+        }
+        assertEquals(listOf(), folder.listDirectoryEntries())
+    }
+
+    @Test
+    fun `a value that is too large is refused, unless its tensor keeps its dtype`() {
+        val large = floatArrayOf(1f, -1e5f)
+        val refusal = assertFailsWith<UnsupportedOperationException> { write("m.zt") { write("t", listOf(2), large, DType.F16) } }
+        assertMentions(refusal, "'t'", "BF16")
+
+        val options = WriteOptions().cast(DType.F16).keepDtype { it == "large" }
+        val written = write("m.zt", options) {
+            write("large", listOf(2), large)
+            write("small", listOf(1), floatArrayOf(1f))
+        }
+        for (path in listOf(written, CheckpointWriter.convert(written, folder.resolve("copy.zt"), options))) {
+            Checkpoint.open(path).use { checkpoint ->
+                assertEquals(listOf(DType.F32, DType.F16), checkpoint.tensors.map { it.dtype })
+                assertContentEquals(large, checkpoint.loadTensorStorage("large").toFloatArray())
+            }
+        }
+    }
+
+    @Test
+    fun `an exception from a test of names reaches the caller`() {
+        val source = write("m.zt") { write("t", listOf(1), floatArrayOf(1f)) }
+        val keepDtype = WriteOptions().cast(DType.F16).keepDtype { throw ArithmeticException() }
+        for (options in listOf(keepDtype, WriteOptions().filter { throw ArithmeticException() })) {
+            assertFailsWith<ArithmeticException> { CheckpointWriter.convert(source, folder.resolve("copy"), options) }
+        }
+        assertFailsWith<ArithmeticException> { write("other.zt", keepDtype) { write("t", listOf(1), intArrayOf(1)) } }
+        assertEquals(listOf(source), folder.listDirectoryEntries())
+    }
+
+    @Test
+    fun `a writable big-endian buffer of wide elements is refused`() {
+        val path = write("m.safetensors") {
+            val bigEndian = ByteBuffer.allocate(4).putFloat(0, 1f)
+            assertMentions(assertFailsWith<IllegalArgumentException> { write("t", listOf(1), bigEndian, DType.F32) }, "LITTLE_ENDIAN")
+            begin("t", listOf(2), DType.F32)
+            assertFailsWith<IllegalArgumentException> { append(bigEndian) }
+            val littleEndian = ByteBuffer.allocate(4).order(ByteOrder.LITTLE_ENDIAN).putFloat(0, 1f)
+            append(littleEndian.asReadOnlyBuffer())
+            append(littleEndian)
+            write("bytes", listOf(4), bigEndian, DType.U8)
+        }
+        Checkpoint.open(path).use { assertContentEquals(floatArrayOf(1f, 1f), it.loadTensorStorage("t").toFloatArray()) }
+    }
+
+    @Test
+    fun `an object that safetensors stored as text is read back`() {
+        val nested = mapOf("a" to listOf(mapOf("b}" to 1L), listOf<Any>()), "c" to mapOf<String, Any>(), "d" to BigInteger.TWO.pow(63))
+        val wrong = listOf("{", """{"a"}""", "{a:1}", """{"a":1,}""", """{"a":""".repeat(100_000)).withIndex()
+        val options = WriteOptions().metadata("nested", nested).metadata(wrong.associate { "wrong ${it.index}" to it.value })
+        val metadata = Checkpoint.open(write("m.safetensors", options) {}).use { it.metadata }
+        assertEquals<Map<String, Any?>?>(nested, metadata.getMetadata("nested"))
+        for ((index, _) in wrong) assertFailsWith<IllegalArgumentException> { metadata.getMetadata("wrong $index") }
     }
 
     @Test

@@ -1,29 +1,57 @@
 package dev.tensormap.internal
 
+import dev.tensormap.Metadata
+import java.util.Collections
+import java.util.TreeMap
+
 /**
  * Reads back a metadata value that was stored as its JSON, since safetensors holds only text.
  *
- * It knows what the typed getters can return: null, truth values, numbers, and lists of those or of strings. Floats
- * that JSON lacks are spelled as Python's json module spells them.
+ * Floats that JSON lacks are spelled as Python's json module spells them.
  */
 internal class JsonText private constructor(private val text: String) {
     private var position = 0
 
     private fun whole(): Any? {
-        val value = if (skip('[')) restOfList() else scalar()
+        val value = value(depth = 0)
         skipSpace()
         require(position == text.length)
         return value
     }
 
-    private fun restOfList(): List<Any?> {
+    private fun value(depth: Int): Any? {
+        require(depth <= NESTING)
+        return when {
+            skip('"') -> restOfString()
+            skip('[') -> restOfList(depth + 1)
+            skip('{') -> restOfObject(depth + 1)
+            else -> scalar()
+        }
+    }
+
+    private fun restOfList(depth: Int): List<Any?> {
         val items = ArrayList<Any?>()
-        if (skip(']')) return items
+        forEachItemUntil(']') { items.add(value(depth)) }
+        return Collections.unmodifiableList(items)
+    }
+
+    private fun restOfObject(depth: Int): Metadata {
+        val pairs = TreeMap<String, Any?>()
+        forEachItemUntil('}') {
+            require(skip('"'))
+            val key = restOfString()
+            require(skip(':'))
+            pairs[key] = value(depth)
+        }
+        return Metadata(pairs)
+    }
+
+    private inline fun forEachItemUntil(end: Char, readItem: () -> Unit) {
+        if (skip(end)) return
         do {
-            items.add(if (skip('"')) restOfString() else scalar())
+            readItem()
         } while (skip(','))
-        require(skip(']'))
-        return items
+        require(skip(end))
     }
 
     private fun scalar(): Any? {
@@ -41,7 +69,7 @@ internal class JsonText private constructor(private val text: String) {
 
             else -> {
                 require(NUMBER.matches(word))
-                word.toLongOrNull() ?: word.toDouble()
+                word.toLongOrNull() ?: word.takeIf { it.length <= INTEGER_DIGITS }?.toBigIntegerOrNull() ?: word.toDouble()
             }
         }
     }
@@ -85,8 +113,13 @@ internal class JsonText private constructor(private val text: String) {
     }
 
     companion object {
+        /** The limit that every format keeps. */
+        private const val NESTING = 64
+
+        /** Enough for 128 bits and a sign. Parsing takes quadratic time. */
+        private const val INTEGER_DIGITS = 40
         private const val SPACE = " \t\n\r"
-        private const val DELIMITERS = ",]$SPACE"
+        private const val DELIMITERS = ",]}$SPACE"
         private val NUMBER = Regex("""-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?""")
 
         /** The value that [text] spells, or else [text] itself. */

@@ -2,7 +2,7 @@ package dev.tensormap.internal.jni
 
 /** The natives of `rust/jni/src/write.rs`. Each `src` is an address in a [Scratch]. */
 internal object NativeWriter {
-    @JvmStatic external fun create(request: ByteArray, hasFilter: Boolean, hasProgress: Boolean): Long
+    @JvmStatic external fun create(request: ByteArray, callbacks: WriteCallbacks): Long
 
     /** [givenBytes] is the size of the values at hand, or negative if they come later. */
     @JvmStatic external fun begin(writer: Long, request: ByteArray, givenBytes: Long)
@@ -17,11 +17,8 @@ internal object NativeWriter {
 
     @JvmStatic external fun commit(writer: Long): ByteArray
 
-    @JvmStatic external fun convert(source: Long, request: ByteArray, kept: ByteArray?, watcher: ConversionWatcher): ByteArray
+    @JvmStatic external fun convert(source: Long, request: ByteArray, callbacks: WriteCallbacks): ByteArray
 
-    /** Finishes a conversion into a folder that was killed while it replaced the files. Says whether there was one. */
-    @JvmStatic external fun finishConversion(folder: ByteArray): Boolean
-
-    /** Whether [convert] would dequantise first. */
-    @JvmStatic external fun castsCodes(source: Long, request: ByteArray, kept: ByteArray?): Boolean
+    /** Finishes a conversion in place that was killed. The result lists its path, or nothing if there was none. */
+    @JvmStatic external fun resume(source: ByteArray, request: ByteArray, callbacks: WriteCallbacks): ByteArray
 }
