@@ -133,7 +133,7 @@ natives! {
 }
 
 /// The settings of Kotlin's `OpenOptions`, each a name and a number.
-fn options(request: &mut Reader) -> OpenOptions {
+pub(crate) fn options(request: &mut Reader) -> OpenOptions {
     let settings = request.list(|request| (request.text(), request.long()));
     settings.into_iter().fold(bridge::options_with_mapped_reads(), |options, (name, value)| {
         match name.as_str() {

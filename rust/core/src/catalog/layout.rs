@@ -11,6 +11,7 @@ pub(crate) enum Layout {
     Dense(Dense),
     Sparse(Box<Sparse>),
     Chunked(Arc<super::Chunked>),
+    Joined(Arc<super::Joined>),
     Affine(Box<Affine>),
     /// The tensor is listed, and reading it is refused for this reason.
     Opaque(String),
@@ -35,6 +36,7 @@ impl Layout {
             Self::Dense(dense) => visit(&dense.blob),
             Self::Sparse(sparse) => sparse.for_each_blob(visit),
             Self::Chunked(chunked) => chunked.for_each_blob(visit),
+            Self::Joined(joined) => joined.boxes.iter().for_each(visit),
             Self::Affine(affine) => {
                 [&affine.values, &affine.scales, &affine.zero_points].into_iter().for_each(visit)
             }

@@ -7,6 +7,7 @@ pub(crate) mod companions;
 mod discovery;
 mod files;
 pub(crate) mod foreign;
+mod hub_blobs;
 pub(crate) mod hub_cache;
 mod in_memory;
 mod index;
@@ -237,8 +238,8 @@ impl Checkpoint {
         Ok(tensor)
     }
 
-    /// Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the
-    /// checksums of other formats.
+    /// Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, the
+    /// checksums of other formats, and the hashes that name files in the Hugging Face cache.
     ///
     /// A mismatch is [`ErrorKind::DigestMismatch`], and values that the format forbids are
     /// [`ErrorKind::Malformed`]. The message names the other damaged tensors too.
@@ -247,8 +248,12 @@ impl Checkpoint {
             Ok(Self::tensors_in_file_order(checkpoint)?.iter().map(TensorInfo::described).collect())
         };
         let stored = self.stored();
-        verify::with_their_files(&entries_of(&stored)?, self.thread_count())?;
-        Ok(verify::tally(self.format()?, &entries_of(self)?))
+        let stored_entries = entries_of(&stored)?;
+        verify::with_their_files(&stored_entries, self.thread_count())?;
+        let blobs = self.verify_hub_blobs(&stored_entries)?;
+        let (in_blobs, others): (Vec<_>, Vec<_>) =
+            entries_of(self)?.into_iter().partition(|(shard, entry)| blobs.hold(shard, entry));
+        Ok(verify::tally(self.format()?, &others).plus_verified(in_blobs.len()))
     }
 
     /// Starts reading every shard into the page cache, in the background. [`Selection`] warms parts, and evicts.

@@ -7,7 +7,9 @@ use crate::warm::Selection;
 impl Selection {
     /// Every shard that is present, headers included. This reads nothing.
     pub fn all(checkpoint: &Checkpoint) -> Self {
-        Self::of_files(checkpoint.files(), checkpoint.settings().warm)
+        let remote_files =
+            checkpoint.files.origins().filter_map(|origin| origin.source.clone()?.remote()).collect();
+        Self::of_files(checkpoint.files(), checkpoint.settings().warm).with_remote_files(remote_files)
     }
 
     /// Like [`all`](Self::all), but only the tensors of a scope, for which it reads every header.

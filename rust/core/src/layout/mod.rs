@@ -3,7 +3,7 @@
 //! Each step is a [`ReadAt`] over the one below it, and none reads anything until it is asked:
 //!
 //! 1. `codecs` decode a blob, if it is compressed or encoded.
-//! 2. `sparse`, `chunked` and `scaled` make the dense elements of those layouts.
+//! 2. `sparse`, `chunked`, `joined` and `scaled` make the dense elements of those layouts.
 //! 3. `elements` cuts a view out of them, and `strided` or `transposed` gathers it if it is not contiguous. `tiled`
 //!    keeps a permuted view from being gathered again for each small read.
 //! 4. `transform` swaps bytes and applies signs.
@@ -14,6 +14,7 @@ mod cache;
 pub(crate) mod chunked;
 pub(crate) mod codecs;
 mod elements;
+mod joined;
 mod runs;
 mod scaled;
 mod sparse;
@@ -59,6 +60,7 @@ pub(crate) fn elements(entry: &Entry, context: &Context) -> Result<Elements> {
         Layout::Dense(dense) => Elements::dense(open_blob(&dense.blob, context)?, dense, *dtype, shape)?,
         Layout::Sparse(sparse) => row_major(sparse::open(entry, sparse, context)?),
         Layout::Chunked(chunked) => row_major(chunked::open(entry, chunked, context)?),
+        Layout::Joined(joined) => row_major(joined::open(entry, joined, context)?),
         Layout::Affine(affine) => row_major(scaled::open(entry, affine, context)?),
         Layout::Opaque(reason) => return Err(Error::unsupported(reason.clone())),
     };

@@ -11,6 +11,7 @@ mod mapped_reads;
 mod memory;
 mod pool;
 mod read_at;
+mod remote;
 mod spill;
 mod truncation;
 mod unchanged;
@@ -28,6 +29,7 @@ pub use self::mapped_reads::ReadMethod;
 pub use self::memory::Source;
 pub(crate) use self::memory::{Memory, Supplied};
 pub(crate) use self::read_at::{ReadAt, Slice, checked_range, read_each};
+pub(crate) use self::remote::{KeptBytes, RemoteFile};
 pub(crate) use self::spill::SpillFile;
 use crate::error::Result;
 

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::DiskRange;
+use super::{DiskRange, RemoteFile};
 use crate::error::{Error, Result};
 use crate::support::scratch::SCRATCH_BYTES;
 
@@ -48,6 +48,11 @@ pub(crate) trait ReadAt: Send + Sync {
 
     /// Where these very bytes lie in a local file, if they do. Only such bytes can be mapped, warmed and evicted.
     fn on_disk(&self) -> Option<DiskRange> {
+        None
+    }
+
+    /// Itself, if it is a whole file on a server.
+    fn remote(self: Arc<Self>) -> Option<Arc<RemoteFile>> {
         None
     }
 }

@@ -7,18 +7,38 @@ use super::{Derived, Kind, Tensor};
 use crate::catalog::{Blob, Encoding, Layout};
 use crate::error::Error;
 use crate::layout::Runs;
-use crate::store::{ByteRows, DiskFile, DiskRange};
+use crate::store::{ByteRows, DiskFile, DiskRange, ReadAt, RemoteFile};
+
+/// A file that stored bytes lie in.
+pub(crate) enum Holder<'a> {
+    Disk(&'a Arc<DiskFile>),
+    Server(&'a Arc<RemoteFile>),
+}
 
 impl Tensor {
-    /// Visits ranges that cover its stored bytes. A view of an encoded tensor has those of the whole.
-    ///
-    /// The runs of strided data are joined across gaps of up to `max_gap` bytes, and are left out if they are still
-    /// shorter than `min_run`. One of the two must be large, or there may be a range for each element.
+    /// Like [`for_each_stored_range`](Self::for_each_stored_range), for local files alone.
     pub(crate) fn for_each_extent(
         &self,
         max_gap: u64,
         min_run: u64,
         visit: &mut dyn FnMut(&Arc<DiskFile>, Range<u64>),
+    ) {
+        self.for_each_stored_range(max_gap, min_run, &mut |holder, range| {
+            if let Holder::Disk(file) = holder {
+                visit(file, range);
+            }
+        });
+    }
+
+    /// Visits ranges that cover its stored bytes. A view of an encoded tensor has those of the whole.
+    ///
+    /// The runs of strided data are joined across gaps of up to `max_gap` bytes, and are left out if they are still
+    /// shorter than `min_run`. One of the two must be large, or there may be a range for each element.
+    pub(crate) fn for_each_stored_range(
+        &self,
+        max_gap: u64,
+        min_run: u64,
+        visit: &mut dyn FnMut(Holder, Range<u64>),
     ) {
         let stored = match &self.kind {
             Kind::Stored(stored) => stored,
@@ -26,11 +46,15 @@ impl Tensor {
         };
         let mut visit = |blob: &Blob, range: Range<u64>| {
             let range = blob.offset + range.start..blob.offset + range.end.min(blob.length);
-            if let Some(whole) = stored.shard().origins[blob.file as usize].on_disk()
-                && !range.is_empty()
-            {
+            if range.is_empty() {
+                return;
+            }
+            let origin = &stored.shard().origins[blob.file as usize];
+            if let Some(whole) = origin.on_disk() {
                 let DiskRange { file, range } = whole.slice(range);
-                visit(&file, range);
+                visit(Holder::Disk(&file), range);
+            } else if let Some(file) = origin.source.clone().and_then(ReadAt::remote) {
+                visit(Holder::Server(&file), range);
             }
         };
         let (blob, runs) = match (&stored.entry().layout, self.elements.runs()) {
@@ -46,21 +70,21 @@ impl Tensor {
         derived: &Derived,
         max_gap: u64,
         min_run: u64,
-        visit: &mut dyn FnMut(&Arc<DiskFile>, Range<u64>),
+        visit: &mut dyn FnMut(Holder, Range<u64>),
     ) {
         if self.element_count() == derived.derivation.shape().iter().product::<u64>() {
-            return derived.parts.iter().for_each(|part| part.for_each_extent(max_gap, min_run, visit));
+            return derived.parts.iter().for_each(|part| part.for_each_stored_range(max_gap, min_run, visit));
         }
         if self.element_count() == 0 {
             return;
         }
         derived.for_each_input(&self.elements, &mut |part, rows| {
             let Some((disk, rows)) = part.on_disk.as_ref().zip(rows.map(ByteRows::joined)) else {
-                return part.for_each_extent(max_gap, min_run, visit);
+                return part.for_each_stored_range(max_gap, min_run, visit);
             };
             let steps = (rows.count > 1).then_some((rows.count as u64, rows.step));
             let runs = Runs::new(disk.range.start + rows.start, rows.length as u64, steps);
-            for_each_long_extent(&runs, max_gap, min_run, |range| visit(&disk.file, range));
+            for_each_long_extent(&runs, max_gap, min_run, |range| visit(Holder::Disk(&disk.file), range));
         });
     }
 }

@@ -87,6 +87,7 @@ impl Tensor {
             Layout::Dense(dense) => &dense.blob,
             Layout::Opaque(reason) => return Err(self.named(Error::unsupported(reason.clone()))),
             Layout::Chunked(_) => return refuse("it is stored in chunks, or was never written"),
+            Layout::Joined(_) => return refuse("it is joined from slices in several files"),
             Layout::Sparse(_) => return refuse("it is sparse"),
             Layout::Affine(_) => return refuse("it is computed from quantised values"),
         };

@@ -23,6 +23,7 @@ use std::sync::Arc;
 use self::codes::Meaning;
 use self::derived::Derived;
 pub(crate) use self::derived::{Derivation, Tile};
+pub(crate) use self::extents::Holder;
 pub use self::mapping::FileRange;
 pub use self::plan::{Lane, Output, Piece, Plan};
 pub(crate) use self::stored::Stored;

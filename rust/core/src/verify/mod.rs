@@ -38,6 +38,10 @@ impl Verification {
     pub fn unverified_count(&self) -> usize {
         self.unverified
     }
+
+    pub(crate) fn plus_verified(self, tensors: usize) -> Self {
+        Self { verified: self.verified + tensors, ..self }
+    }
 }
 
 /// One sentence, which says so when there was nothing to check.

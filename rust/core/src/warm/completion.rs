@@ -23,6 +23,10 @@ impl Completion {
             0 => first.to_string(),
             more => format!("{first} and {more} more files"),
         };
+        Self::named(warming, name)
+    }
+
+    pub(super) fn named(warming: Warming, name: String) -> Self {
         Self { warming, name, started: Instant::now() }
     }
 

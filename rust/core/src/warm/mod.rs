@@ -11,6 +11,7 @@ mod huge_pages;
 mod job;
 mod loader;
 mod queue;
+mod remote;
 mod residency;
 mod warming;
 
@@ -19,12 +20,13 @@ use std::sync::Arc;
 
 use self::extents::{Collector, Extents};
 pub(crate) use self::first_use::FirstUse;
+use self::remote::RemoteRanges;
 pub use self::warming::{WarmProgress, Warming};
 use crate::error::Result;
 use crate::shard::WarmSettings;
-use crate::store::DiskFile;
+use crate::store::{DiskFile, ReadAt, RemoteFile};
 use crate::sys::{self, Access};
-use crate::tensor::Tensor;
+use crate::tensor::{Holder, Tensor};
 
 /// Stored bytes to warm, evict or ask about: those of a checkpoint, of some of its tensors, or of views.
 ///
@@ -44,20 +46,25 @@ use crate::tensor::Tensor;
 #[derive(Clone)]
 pub struct Selection {
     files: Vec<Arc<DiskFile>>,
+    remote_files: Vec<Arc<RemoteFile>>,
     tensors: Vec<Tensor>,
     settings: WarmSettings,
 }
 
 impl Selection {
     pub(crate) fn of_files(files: Vec<Arc<DiskFile>>, settings: WarmSettings) -> Self {
-        Self { files, tensors: Vec::new(), settings }
+        Self { files, remote_files: Vec::new(), tensors: Vec::new(), settings }
+    }
+
+    pub(crate) fn with_remote_files(self, remote_files: Vec<Arc<RemoteFile>>) -> Self {
+        Self { remote_files, ..self }
     }
 
     /// Tensors or views, of any checkpoints. The options of the first apply.
     pub fn of(tensors: impl IntoIterator<Item = Tensor>) -> Self {
         let tensors = Vec::from_iter(tensors);
         let settings = tensors.first().map(|tensor| tensor.settings().warm).unwrap_or_default();
-        Self { files: Vec::new(), tensors, settings }
+        Self { files: Vec::new(), remote_files: Vec::new(), tensors, settings }
     }
 
     /// Starts reading the bytes into the page cache in the background, in file order, and returns at once.
@@ -65,7 +72,8 @@ impl Selection {
     /// It skips what is cached, shares the work with other processes that warm the same files, and stops before it
     /// would fill the available memory. While the library has no thread to spare, it waits in a queue.
     pub fn warm(&self) -> Result<Warming> {
-        Ok(job::start(self.pages()?, self.settings, sys::available_memory))
+        let local = job::start(self.pages()?, self.settings, sys::available_memory);
+        self.remote_ranges().warm_beside(local, self.settings)
     }
 
     /// Frees the cached pages that hold only these bytes. Mapped bytes stay correct, and are read again when touched.
@@ -100,6 +108,19 @@ impl Selection {
     /// Ranges that touch the same pages as the selection does.
     fn pages(&self) -> Result<Vec<Extents>> {
         self.extents(sys::page_bytes() - 1, 0)
+    }
+
+    fn remote_ranges(&self) -> RemoteRanges {
+        let mut ranges = RemoteRanges::default();
+        self.remote_files.iter().for_each(|file| ranges.add(file, 0..file.size()));
+        for tensor in &self.tensors {
+            tensor.for_each_stored_range(sys::page_bytes() - 1, 0, &mut |holder, range| {
+                if let Holder::Server(file) = holder {
+                    ranges.add(file, range);
+                }
+            });
+        }
+        ranges
     }
 
     fn extents(&self, max_gap: u64, min_run: u64) -> Result<Vec<Extents>> {
