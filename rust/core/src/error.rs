@@ -37,6 +37,8 @@ pub enum ErrorKind {
     OutOfBounds,
     /// The checkpoint has been closed.
     Closed,
+    /// The thread that made a long call was interrupted, as a JVM's can be.
+    Interrupted,
 }
 
 /// A failure, with the file and the tensor that it concerns.
@@ -112,6 +114,10 @@ impl Error {
 
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the checkpoint is closed")
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "the call was interrupted")
     }
 
     /// `what` needs the file to reach byte `needed`, and it has only `size` bytes.

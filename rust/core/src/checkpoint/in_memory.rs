@@ -41,17 +41,20 @@ impl Tensor {
 }
 
 impl Checkpoint {
-    /// Tensors or views of any checkpoints, under new names. It reads their bytes as they do, and closing it leaves them open.
+    /// Tensors or views of any checkpoints, under new names. It hands out those very tensors, with their digests and
+    /// their marks as codes, and closing it leaves them open.
     pub(crate) fn of_tensors(tensors: Vec<(String, Tensor)>) -> Result<Self> {
         // A tensor in a JVM's buffer allows one thread.
-        let threads = tensors.iter().map(|(_, tensor)| tensor.settings().threads).min().unwrap_or(1);
+        let threads = tensors.iter().map(|(_, tensor)| tensor.threads()).min().unwrap_or(1);
         let store = Memory::new(BARE.name.as_ref(), Arc::new(Vec::new()));
         let shared = Shared::new(store, Settings { threads, ..Settings::default() }, Cache::default());
         let root = Origin::open(BARE.name.into(), &*shared.store)?;
         let mut origins = vec![root.clone()];
         let mut catalog = Catalog::default();
+        let mut given = Vec::new();
         for (name, tensor) in tensors {
             tensor.check_open()?;
+            given.push(tensor.clone().given_as(&name, origins.len()));
             let blob = Blob { file: origins.len() as u32, ..Blob::raw(0, tensor.size_in_bytes()) };
             let mut entry =
                 Entry::new(name, tensor.dtype(), tensor.shape().into(), Layout::Dense(Dense::new(blob)));
@@ -62,8 +65,10 @@ impl Checkpoint {
             origins.push(root.with_source(Arc::clone(tensor.bytes())));
         }
         catalog.validate()?;
+        // The entries are sorted by name now.
+        given.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         let shard = LazyShard::opened(Shard::over(&BARE, catalog, origins, &shared)?);
-        Ok(Self::of(Files::new(Shards::new(root.path, vec![shard], None, shared)?)))
+        Ok(Self::of(Files { given, ..Files::new(Shards::new(root.path, vec![shard], None, shared)?) }))
     }
 
     pub(crate) fn in_memory(name: &str, source: Arc<dyn Source>) -> Result<Self> {

@@ -222,7 +222,7 @@ impl Checkpoint {
     }
 
     /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] or
-    /// [`OpenOptions::warm_on_use`] is set.
+    /// [`OpenOptions::warm_on_use`] asks for that.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
         let mut tensor = self.unused_tensor(name)?;
         if self.gives_codes(name, &tensor)? {
@@ -231,8 +231,8 @@ impl Checkpoint {
         if self.prefix.is_some() {
             tensor = tensor.known_as(name);
         }
-        self.files.first_use.note(&tensor, || self.files());
-        if self.settings().verify_on_load {
+        self.files.first_use.note(&tensor, self.settings().warm, || self.files())?;
+        if self.settings().verify_on_load == Some(true) {
             tensor.verify_once()?;
         }
         Ok(tensor)
@@ -244,6 +244,11 @@ impl Checkpoint {
     /// A mismatch is [`ErrorKind::DigestMismatch`], and values that the format forbids are
     /// [`ErrorKind::Malformed`]. The message names the other damaged tensors too.
     pub fn verify(&self) -> Result<Verification> {
+        if self.is_put_together() {
+            let tensors = self.all_unused_tensors()?;
+            verify::tensors(&tensors, self.thread_count())?;
+            return Ok(verify::tally_tensors(self.format()?, &tensors));
+        }
         let entries_of = |checkpoint| -> Result<Vec<_>> {
             Ok(Self::tensors_in_file_order(checkpoint)?.iter().map(TensorInfo::described).collect())
         };
@@ -273,10 +278,27 @@ impl Checkpoint {
 
     /// A tensor, without the warming or the verifying that the options ask for.
     pub(crate) fn unused_tensor(&self, name: &str) -> Result<Tensor> {
-        if self.is_dequantized {
-            return self.files.open_logical(&self.full_name(name))?.ok_or_else(|| self.unknown(name));
+        let tensor = match self.is_dequantized {
+            true => self.files.open_logical(&self.full_name(name))?.ok_or_else(|| self.unknown(name))?,
+            false => self.files.open(self.locate(name)?)?,
+        };
+        // A tensor that was given to it keeps the read-ahead of its own checkpoint.
+        if tensor.is_on_slow_mount()
+            && !self.is_put_together()
+            && let Some(read_ahead) = self.files.first_use.read_ahead(self.settings().warm)
+        {
+            return Ok(tensor.with_read_ahead(read_ahead));
         }
-        self.files.open(self.locate(name)?)
+        Ok(tensor)
+    }
+
+    fn all_unused_tensors(&self) -> Result<Vec<Tensor>> {
+        self.tensors()?.iter().map(|info| self.unused_tensor(info.name())).collect()
+    }
+
+    /// Whether its tensors were given to it, and lie in other checkpoints.
+    fn is_put_together(&self) -> bool {
+        !self.files.given.is_empty()
     }
 
     /// Refuses further calls here and on every [`Tensor`], closes the files and unmaps those with no

@@ -8,7 +8,7 @@ use crate::store::ReadMethod;
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     allow_missing_shards: bool,
-    verify_on_load: bool,
+    verify_on_load: Option<bool>,
     threads: usize,
     read_method: Option<ReadMethod>,
     /// For when neither the caller nor the environment chooses.
@@ -32,10 +32,14 @@ impl OpenOptions {
         self
     }
 
-    /// Has [`Checkpoint::tensor`](crate::Checkpoint::tensor) verify each tensor until it has passed once.
+    /// By default, a tensor's digest is checked once, by the first call that reads all of it, maps all of it up to 256 MiB,
+    /// or reads a part of a tensor of up to 4 MiB.
+    ///
+    /// With true, [`Checkpoint::tensor`](crate::Checkpoint::tensor) verifies each tensor, whatever its size. With false,
+    /// only `verify` checks digests.
     #[must_use]
     pub fn verify_on_load(mut self, verify: bool) -> Self {
-        self.verify_on_load = verify;
+        self.verify_on_load = Some(verify);
         self
     }
 
@@ -58,7 +62,8 @@ impl OpenOptions {
         self
     }
 
-    /// What to warm without being asked. The default is `TENSORMAP_WARM` from the environment, or else nothing.
+    /// What to warm without being asked. The default is `TENSORMAP_WARM` from the environment, or else
+    /// [`WarmOnUse::Auto`].
     #[must_use]
     pub fn warm_on_use(mut self, mode: WarmOnUse) -> Self {
         self.warm_on_use = Some(mode);
@@ -119,8 +124,9 @@ const READ_METHOD: Variable<ReadMethod> = Variable {
 
 const WARM_ON_USE: Variable<WarmOnUse> = Variable {
     name: "TENSORMAP_WARM",
-    expected: "off, shard or siblings",
+    expected: "auto, off, shard or siblings",
     parse: |word| match word {
+        "auto" => Some(WarmOnUse::Auto),
         "off" => Some(WarmOnUse::Off),
         "shard" => Some(WarmOnUse::Shard),
         "siblings" => Some(WarmOnUse::Siblings),

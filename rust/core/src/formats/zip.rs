@@ -2,7 +2,7 @@
 //!
 //! It follows PKWARE's APPNOTE, with ZIP64. Sizes come from the central directory, and a member's data offset
 //! from its local header, whose padding differs. Members that overlap or share a name are refused, and so is
-//! reading one that is encrypted, or compressed with anything but deflate.
+//! reading one that is encrypted, compressed with anything but deflate, or named otherwise in its local header.
 
 #![cfg_attr(not(any(feature = "numpy", feature = "pytorch")), allow(dead_code))]
 
@@ -130,6 +130,7 @@ impl Archive {
             return Err(Error::unsupported(format!("{member} is encrypted")));
         }
         let entry = self.zip.get_entry(member.place).map_err(|error| damage(member, error))?;
+        self.check_name(member)?;
         let offset = entry.compressed_data_range().0;
         let length = member.place.compressed_size_hint();
         checked_range("a zip member", offset, length, self.zip.get_ref().0.size())?;
@@ -152,6 +153,17 @@ impl Archive {
             }
         };
         Ok(Contents { blob: Blob { encoding, ..Blob::raw(offset, length) }, crc32 })
+    }
+
+    /// No checksum covers a name, but the archive has two copies of it.
+    fn check_name(&self, member: &Member) -> Result<()> {
+        let length = LOCAL_HEADER_BYTES + member.name.len();
+        let header = self.zip.get_ref().0.read_vec("a zip member's header", member.header_offset, length as u64)?;
+        if first_name(&header) == Some(&member.name) {
+            return Ok(());
+        }
+        let message = format!("the zip archive is damaged: {member} has another name in its own header");
+        Err(Error::malformed(message))
     }
 
     /// A member's decoded bytes, in order and unbuffered. Pass its errors through [`Member::failure`].

@@ -45,10 +45,7 @@ pub(crate) struct StoredMatrix {
 impl Elements {
     /// `source` holds a validated tensor, row-major and little-endian.
     pub(crate) fn row_major(source: Arc<dyn ReadAt>, dtype: DType, shape: &Shape) -> Self {
-        let mut strides = Shape::from_elem(1, shape.len());
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1);
-        }
+        let strides = row_major_strides(shape);
         let end = shape.iter().product();
         let transform = Transform::default();
         Self {
@@ -115,6 +112,11 @@ impl Elements {
         [self.first, self.first + reach]
     }
 
+    /// The same elements in another shape. They must be one run, and as many as `shape` has.
+    pub(crate) fn reshape(self, shape: &[u64]) -> Self {
+        Self { shape: shape.into(), strides: row_major_strides(shape), ..self }
+    }
+
     /// Removes an axis of size 1.
     pub(crate) fn squeeze(mut self, axis: usize) -> Self {
         self.shape.remove(axis);
@@ -175,4 +177,12 @@ impl Elements {
         };
         Ok(self.transform.apply_to(gathered, self.dtype))
     }
+}
+
+fn row_major_strides(shape: &[u64]) -> Shape {
+    let mut strides = Shape::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis].max(1);
+    }
+    strides
 }

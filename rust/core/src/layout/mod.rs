@@ -13,6 +13,7 @@
 mod cache;
 pub(crate) mod chunked;
 pub(crate) mod codecs;
+mod concatenated;
 mod elements;
 mod joined;
 mod runs;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 pub(crate) use self::cache::{Cache, Owner};
 pub(crate) use self::codecs::open_blob;
+pub(crate) use self::concatenated::Concatenated;
 pub(crate) use self::elements::{Elements, StoredMatrix};
 pub(crate) use self::runs::Runs;
 use crate::catalog::{Entry, Layout};

@@ -7,7 +7,8 @@ use crate::support::parallel;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub allow_missing_shards: bool,
-    pub verify_on_load: bool,
+    /// With `None`, a digest is checked by the first call for which that costs little.
+    pub verify_on_load: Option<bool>,
     /// For work that the CPU bounds. At least one.
     pub threads: usize,
     pub read_method: ReadMethod,
@@ -26,7 +27,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             allow_missing_shards: false,
-            verify_on_load: false,
+            verify_on_load: None,
             threads: parallel::cores(),
             read_method: ReadMethod::Read,
             warm: WarmSettings::default(),
@@ -36,20 +37,24 @@ impl Default for Settings {
 
 impl Default for WarmSettings {
     fn default() -> Self {
-        Self { on_use: WarmOnUse::Off, method: WarmMethod::Auto, threads: 0 }
+        Self { on_use: WarmOnUse::Auto, method: WarmMethod::Auto, threads: 0 }
     }
 }
 
-/// What [`Checkpoint::tensor`](crate::Checkpoint::tensor) warms without being asked.
+/// What is warmed without being asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WarmOnUse {
     /// Nothing.
     Off,
-    /// The first call for a tensor of each shard warms that shard, and waits for it.
+    /// The first [load](crate::Checkpoint::tensor) of a tensor of each shard warms that shard, and waits for it.
     Shard,
     /// The same, and after the first shard all the others are warmed in the background.
     Siblings,
+    /// On a network or FUSE mount, mapping a tensor, reading all of it or multiplying by it starts warming it and up to
+    /// 128 MiB of those after it, in the background. A tensor of over 256 MiB is warmed only by a call that reads all of it,
+    /// and one that has been advised [`Access::Random`](crate::Access::Random) never is. On a local disk, nothing.
+    Auto,
 }
 
 /// How warming brings bytes in.

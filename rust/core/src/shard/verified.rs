@@ -1,13 +1,16 @@
 //! What verification has established about a shard.
 
-use hashbrown::HashSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use crate::catalog::Check;
+use crate::support::verdict::Verdict;
 
-/// The jobs of one shard that have passed, and need not be repeated on a later load.
+/// The verdicts of one shard's jobs, so that a later call need not repeat them.
 #[derive(Default)]
-pub(crate) struct VerifiedJobs(pub Mutex<HashSet<JobKey>>);
+pub(crate) struct VerifiedJobs(Mutex<HashMap<JobKey, Arc<Verdict>>>);
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum JobKey {
@@ -15,4 +18,10 @@ pub(crate) enum JobKey {
     Digest(Check),
     /// Of the subject of any other work, inside the shard.
     Address(usize),
+}
+
+impl VerifiedJobs {
+    pub(crate) fn verdict(&self, key: JobKey) -> Arc<Verdict> {
+        Arc::clone(self.0.lock().entry(key).or_default())
+    }
 }

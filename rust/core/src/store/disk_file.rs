@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Once, OnceLock, Weak};
 
 use parking_lot::RwLock;
@@ -24,6 +25,9 @@ pub(crate) struct DiskFile {
     pool: Arc<Pool>,
     /// Set, to the kind of its file system, once that has refused to say what is cached.
     pub(super) hides_cache: OnceLock<Storage>,
+    /// The [tick](sys::tick) in which it was last found unchanged.
+    pub(super) unchanged_at: AtomicU64,
+    storage: OnceLock<Storage>,
     flushed: Once,
 }
 
@@ -84,6 +88,8 @@ impl DiskFile {
             this: this.clone(),
             held: RwLock::default(),
             hides_cache: OnceLock::new(),
+            unchanged_at: AtomicU64::new(u64::MAX),
+            storage: OnceLock::new(),
             flushed: Once::new(),
         });
         if pool.register(&file) {
@@ -102,6 +108,16 @@ impl DiskFile {
 
     pub(crate) fn check_open(&self) -> Result<()> {
         self.pool.check_open()
+    }
+
+    /// Whether it lies on a network or FUSE mount, where each read that is not cached waits for an answer.
+    pub(crate) fn is_on_slow_mount(&self) -> bool {
+        if self.storage.get().is_none()
+            && let Ok(descriptor) = self.descriptor()
+        {
+            self.storage.get_or_init(|| sys::storage_of(&descriptor));
+        }
+        matches!(self.storage.get(), Some(Storage::Fuse | Storage::Network))
     }
 
     /// Has the system write back a file that was only just written, since it cannot free the pages before.

@@ -6,10 +6,14 @@ use std::time::{Duration, Instant};
 
 use super::{DiskFile, DiskRange, ReadAt, STORAGE_WAIT, checked_range, read_each, truncation};
 use crate::error::{Error, Result};
+use crate::support::interrupt;
 use crate::sys::{self, Storage};
 
 /// After a read this long, asking for the file's size costs less than looking for the zeros of a cut.
 const LONG_READ_BYTES: usize = 256 << 10;
+
+/// The most that one system call reads, which an interrupt has to wait for.
+const PIECE_BYTES: usize = 512 << 10;
 
 /// A slow copy from the page cache manages this.
 const BYTES_PER_NANOSECOND: u64 = 4;
@@ -21,14 +25,19 @@ impl ReadAt for DiskFile {
 
     fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
         checked_range("a read", offset, dst.len() as u64, self.size()).map_err(|e| e.in_file(self.path()))?;
-        sys::read_exact_at(&*self.descriptor()?, offset, dst).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => self.shrunk(),
-            _ => Error::from(error).in_file(self.path()),
-        })?;
+        let descriptor = self.descriptor()?;
+        for (offset, piece) in (offset..).step_by(PIECE_BYTES).zip(dst.chunks_mut(PIECE_BYTES)) {
+            interrupt::check()?;
+            sys::read_exact_at(&descriptor, offset, piece).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => self.shrunk(),
+                _ => Error::from(error).in_file(self.path()),
+            })?;
+        }
         self.check_not_cut(offset, dst)
     }
 
     fn read_ranges(&self, ranges: &[Range<u64>], dst: &mut [u8]) -> Result<()> {
+        interrupt::check()?;
         let start = ranges.iter().map(|range| range.start).min().unwrap_or(0);
         let end = ranges.iter().map(|range| range.end).max().unwrap_or(0);
         let mapped = self.mapped_reads();

@@ -1,5 +1,7 @@
 //! Notices a local file that was written over or replaced after it was opened.
 
+use std::sync::atomic::Ordering;
+
 use super::DiskFile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::Identity;
@@ -17,6 +19,17 @@ impl DiskFile {
         }
         let message = "the file was changed while in use; open the checkpoint again";
         Err(Error::new(ErrorKind::Io, message).in_file(self.path()))
+    }
+
+    /// Like [`check_unchanged`](Self::check_unchanged), but asks the system once in each [tick](crate::sys::tick). `now` is
+    /// the present one.
+    #[inline]
+    pub(crate) fn check_lately_unchanged(&self, now: u64) -> Result<()> {
+        if self.unchanged_at.load(Ordering::Relaxed) != now {
+            self.check_unchanged()?;
+            self.unchanged_at.store(now, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Whether its path still leads to this very file.

@@ -7,7 +7,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use super::workers;
+use super::{interrupt, workers};
 use crate::error::{Error, Result};
 
 /// The cores that this process may use.
@@ -18,12 +18,13 @@ pub(crate) fn cores() -> usize {
 
 /// Runs `work` on every item, on up to `threads` threads, the caller's among them.
 ///
-/// After a failure no new item starts. The error returned is that of the earliest item, as in a plain loop.
+/// After a failure or an interrupt no new item starts. The error returned is that of the earliest item, as in a plain loop.
 pub(crate) fn for_each<T>(
     threads: usize,
     mut items: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(T) -> Result<()> + Sync,
 ) -> Result<()> {
+    let work = |item| interrupt::check().and_then(|()| work(item));
     let threads = threads.min(items.len());
     if threads <= 1 {
         return items.try_for_each(work);

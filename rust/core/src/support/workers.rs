@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::threads;
+use super::{critical, interrupt, threads};
 
 /// Longer than the gaps between the products of a decoder. A worker that parks in one misses most of the next product.
 const SPIN: Duration = Duration::from_micros(300);
@@ -44,6 +44,8 @@ struct Call {
     /// The lanes that workers have taken and not finished.
     running: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
+    is_interrupted: Arc<AtomicBool>,
+    is_critical: bool,
 }
 
 /// Calls `work(0)` on this thread, and `work(lane)` on a worker for as many of the lanes `1..lanes` as get one in time.
@@ -52,8 +54,13 @@ pub(crate) fn run(lanes: usize, work: Work<'_>) {
     if lanes <= 1 {
         return work(0);
     }
-    let call =
-        Arc::new(Call { caller: thread::current(), running: AtomicUsize::new(0), panic: Mutex::new(None) });
+    let call = Arc::new(Call {
+        caller: thread::current(),
+        running: AtomicUsize::new(0),
+        panic: Mutex::new(None),
+        is_interrupted: Arc::default(),
+        is_critical: critical::is_critical(),
+    });
     {
         let _withdraw = Withdraw(&call);
         // SAFETY: a worker uses `work` only between taking a lane and counting it as finished. Dropping `_withdraw`,
@@ -97,7 +104,8 @@ impl Drop for Withdraw<'_> {
         let is_finished = || self.0.running.load(Ordering::Acquire) == 0;
         spin_until(is_finished);
         while !is_finished() {
-            thread::park();
+            self.0.is_interrupted.store(interrupt::is_interrupted(), Ordering::Relaxed);
+            thread::park_timeout(interrupt::POLL);
         }
     }
 }
@@ -114,7 +122,8 @@ fn serve() {
             continue;
         };
         drop(pool);
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(lane))) {
+        let help = || interrupt::following(&call.is_interrupted, || critical::with(call.is_critical, || work(lane)));
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(help)) {
             *call.panic.lock() = Some(payload);
         }
         if call.running.fetch_sub(1, Ordering::Release) == 1 {
@@ -141,7 +150,7 @@ impl Pool {
 }
 
 /// Gives up after [`SPIN`].
-fn spin_until(condition: impl Fn() -> bool) {
+pub(crate) fn spin_until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() && start.elapsed() < SPIN {
         std::hint::spin_loop();

@@ -41,7 +41,10 @@ pub(crate) enum Hint {
 pub(crate) enum Storage {
     Local,
     Fuse,
-    /// NFS, Lustre, SMB and whatever else is not known to be local.
+    /// NFS, Lustre, SMB and their like.
+    Network,
+    /// Whatever else is not known to be local.
+    #[cfg_attr(any(target_os = "macos", windows), allow(dead_code))]
     Other,
 }
 

@@ -1,5 +1,6 @@
 //! System calls, behind safe functions that exist on every platform.
 
+mod clock;
 mod guard;
 mod hints;
 mod identity;
@@ -23,6 +24,7 @@ mod scatter;
 mod seccomp;
 mod write;
 
+pub(crate) use self::clock::tick;
 pub(crate) use self::guard::{GuardedMapping, IS_GUARD_PROVEN, check_handler};
 pub use self::hints::Access;
 pub(crate) use self::hints::{HUGE_PAGE_BYTES, Hint, Storage};

@@ -81,6 +81,6 @@ pub(crate) fn storage_of(file: &File) -> Storage {
     } else if status.f_flags & libc::MNT_LOCAL as u32 != 0 {
         Storage::Local
     } else {
-        Storage::Other
+        Storage::Network
     }
 }

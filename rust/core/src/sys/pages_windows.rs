@@ -61,5 +61,5 @@ pub(crate) fn storage_of(file: &File) -> Storage {
             size,
         )
     };
-    if outcome == 0 { Storage::Local } else { Storage::Other }
+    if outcome == 0 { Storage::Local } else { Storage::Network }
 }

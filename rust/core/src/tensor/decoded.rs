@@ -12,11 +12,13 @@ impl Tensor {
     /// It has at least one axis.
     pub(super) fn decoded(&self) -> Result<Self> {
         self.float_decoder()?;
-        let codes = self.unscaled();
+        // The result reads ahead for it.
+        let codes = Self { read_ahead: None, ..self.unscaled() };
         let derivation = Arc::new(Decoded(codes.clone()));
         let decoded =
             Self::derived(self.name().to_owned(), &self.shape().into(), [("codes", codes)], derivation);
-        Ok(Self { meaning: if self.is_codes() { Meaning::DecodedCodes } else { Meaning::Values }, ..decoded })
+        let meaning = if self.is_codes() { Meaning::DecodedCodes } else { Meaning::Values };
+        Ok(Self { meaning, ..self.bequeath(decoded) })
     }
 }
 

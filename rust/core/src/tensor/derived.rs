@@ -74,7 +74,7 @@ pub(crate) trait Derivation: Send + Sync {
 
 pub(super) struct Derived {
     pub name: String,
-    /// At least one, all of one checkpoint, each with its role.
+    /// At least one, each with its role.
     pub parts: Vec<Tensor>,
     pub derivation: Arc<dyn Derivation>,
 }

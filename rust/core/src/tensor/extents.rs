@@ -43,6 +43,14 @@ impl Tensor {
         let stored = match &self.kind {
             Kind::Stored(stored) => stored,
             Kind::Derived(derived) => return self.for_each_extent_of_parts(derived, max_gap, min_run, visit),
+            Kind::Concat(concat) => {
+                return concat.parts().iter().for_each(|part| part.for_each_stored_range(max_gap, min_run, visit));
+            }
+            Kind::Reshaped(_) if self.element_count() == 0 => return,
+            Kind::Reshaped(input) => {
+                let rows = input.rows_between(self.elements.corners());
+                return rows.as_ref().unwrap_or(input).for_each_stored_range(max_gap, min_run, visit);
+            }
         };
         let mut visit = |blob: &Blob, range: Range<u64>| {
             let range = blob.offset + range.start..blob.offset + range.end.min(blob.length);
@@ -65,6 +73,15 @@ impl Tensor {
         for_each_long_extent(&runs, max_gap, min_run, |range| visit(blob, range));
     }
 
+    /// The rows that hold the elements from `first` to `last`, if they can be cut out and are not all.
+    fn rows_between(&self, [first, last]: [u64; 2]) -> Option<Self> {
+        let row_elements: u64 = self.shape().get(1..)?.iter().product();
+        let count = last / row_elements - first / row_elements + 1;
+        let rows = self.narrow(0, first / row_elements, count).ok().filter(|_| count < self.shape()[0])?;
+        // A concatenation that cannot cut its parts gives a view of its own bytes, which would lead back here.
+        (matches!(self.kind, Kind::Reshaped(_)) || !matches!(rows.kind, Kind::Reshaped(_))).then_some(rows)
+    }
+
     fn for_each_extent_of_parts(
         &self,
         derived: &Derived,
@@ -72,7 +89,7 @@ impl Tensor {
         min_run: u64,
         visit: &mut dyn FnMut(Holder, Range<u64>),
     ) {
-        if self.element_count() == derived.derivation.shape().iter().product::<u64>() {
+        if self.is_whole() {
             return derived.parts.iter().for_each(|part| part.for_each_stored_range(max_gap, min_run, visit));
         }
         if self.element_count() == 0 {

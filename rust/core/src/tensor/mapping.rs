@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::Tensor;
+use super::{Kind, Tensor};
 use crate::catalog::{Encoding, Layout};
 use crate::error::{Error, Result};
 use crate::shard::Origin;
@@ -45,10 +45,19 @@ impl Tensor {
     /// Its bytes, read-only and without a copy. All the tensors of a file share one mapping, which lasts while
     /// any result of this call does.
     ///
-    /// It fails as [`file_range`](Self::file_range) does, and with `TooManyMappings` at the limit on live mappings.
+    /// It fails as [`file_range`](Self::file_range) does, with `TooManyMappings` at the limit on live mappings, and with
+    /// `DigestMismatch` if it is damaged and of up to 256 MiB.
     pub fn map(&self) -> Result<MappedBytes> {
+        self.map_to_use(0..self.size_in_bytes())
+    }
+
+    /// Maps all its bytes as [`map`](Self::map) does, for a caller that will use only `bytes`. If those are none, nothing is
+    /// checked against a digest, or warmed.
+    #[doc(hidden)]
+    pub fn map_to_use(&self, bytes: Range<u64>) -> Result<MappedBytes> {
         let DiskRange { file, range } = self.in_file()?;
-        file.map(range.clone()).map_err(|error| self.named(error))
+        let mapped = file.map(range.clone()).map_err(|error| self.named(error))?;
+        self.prepare_mapping(bytes).map(|()| mapped)
     }
 
     /// `length` of its bytes from `byte_offset`, in a new, writable mapping whose changes never reach the file or
@@ -57,7 +66,8 @@ impl Tensor {
         let DiskRange { file, range } = self.in_file()?;
         self.check_range("bytes", byte_offset, length, self.size_in_bytes())?;
         let start = range.start + byte_offset;
-        file.map_copy_on_write(start..start + length).map_err(|error| self.named(error))
+        let mapped = file.map_copy_on_write(start..start + length).map_err(|error| self.named(error))?;
+        self.prepare_mapping(byte_offset..byte_offset + length).map(|()| mapped)
     }
 
     fn in_file(&self) -> Result<&DiskRange> {
@@ -82,7 +92,12 @@ impl Tensor {
     /// Its file, and the range there that holds its bytes as they are used. The error says why there is none.
     pub(crate) fn in_one_piece(&self) -> Result<(&Origin, Range<u64>)> {
         let refuse = |why| Err(self.unmappable(why));
-        let Some(stored) = self.stored() else { return refuse("it is computed from its parts") };
+        let stored = match &self.kind {
+            Kind::Stored(stored) => stored,
+            Kind::Derived(_) => return refuse("it is computed from its parts"),
+            Kind::Concat(_) => return refuse("it is joined from several tensors"),
+            Kind::Reshaped(_) => return refuse("it is a view of elements that are not one range of a file"),
+        };
         let blob = match &stored.entry().layout {
             Layout::Dense(dense) => &dense.blob,
             Layout::Opaque(reason) => return Err(self.named(Error::unsupported(reason.clone()))),

@@ -1,17 +1,22 @@
 //! A tensor or a view of one: reading, mapping and cutting it.
 //!
-//! A tensor is [`Stored`] in one shard, or [`Derived`] from other tensors. Reads and views do not tell the two apart:
-//! they see only its [`Elements`].
+//! A tensor is [`Stored`] in one shard, or made from other tensors, which are its *inputs*. Any read or view can ignore
+//! the difference, and see only its [`Elements`].
 
 #![forbid(unsafe_code)]
 
 mod codes;
+mod concat;
 mod decoded;
 mod derived;
+mod digests;
 mod dot;
 mod extents;
+mod given;
+mod inputs;
 mod mapping;
 mod plan;
+mod preparing;
 mod reading;
 mod stored;
 mod views;
@@ -19,13 +24,19 @@ mod views;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use self::codes::Meaning;
+use self::concat::Concat;
 use self::derived::Derived;
 pub(crate) use self::derived::{Derivation, Tile};
+pub(crate) use self::digests::Job;
 pub(crate) use self::extents::Holder;
+use self::given::Given;
+use self::inputs::Summary;
 pub use self::mapping::FileRange;
 pub use self::plan::{Lane, Output, Piece, Plan};
+pub(crate) use self::preparing::{ReadAhead, Usage};
 pub(crate) use self::stored::Stored;
 use crate::catalog::Metadata;
 use crate::dtype::DType;
@@ -49,18 +60,54 @@ pub struct Tensor {
     bytes: Arc<dyn ReadAt>,
     /// Where `bytes` lie, if that is one range of a local file.
     on_disk: Option<DiskRange>,
+    summary: Summary,
+    /// If it has digests to check, how far its bytes have been read in order from the start.
+    read_up_to: Option<Arc<AtomicU64>>,
+    read_ahead: Option<Arc<dyn ReadAhead>>,
+    given: Option<Given>,
 }
 
 #[derive(Clone)]
 enum Kind {
     Stored(Stored),
     Derived(Arc<Derived>),
+    /// All of it, as it is. A view of it is made from views of its parts.
+    Concat(Arc<Concat>),
+    /// Its elements lie among the row-major bytes of this tensor.
+    Reshaped(Arc<Tensor>),
 }
 
 impl Tensor {
     fn new(kind: Kind, dtype: DType, elements: Elements, bytes: Arc<dyn ReadAt>) -> Self {
-        let tensor = Self { kind, alias: None, meaning: Meaning::Values, dtype, elements, bytes, on_disk: None };
-        Self { on_disk: tensor.find_on_disk(), ..tensor }
+        let mut tensor = Self {
+            kind,
+            alias: None,
+            meaning: Meaning::Values,
+            dtype,
+            elements,
+            bytes,
+            on_disk: None,
+            summary: Summary::default(),
+            read_up_to: None,
+            read_ahead: None,
+            given: None,
+        };
+        tensor.on_disk = tensor.find_on_disk();
+        tensor.summary = Summary::of(&tensor);
+        tensor.read_up_to = tensor.summary.has_digests.then(Arc::default);
+        tensor
+    }
+
+    /// Passes on to `view` what any view of this tensor keeps.
+    fn bequeath(&self, view: Self) -> Self {
+        let has_its_name = view.name() == self.name();
+        Self {
+            alias: if has_its_name { view.alias } else { self.alias.clone().or_else(|| Some(self.name().into())) },
+            meaning: self.meaning,
+            read_ahead: self.read_ahead.clone().or(view.read_ahead),
+            given: self.given.or(view.given),
+            ..view
+        }
     }
 
     /// Its name in the checkpoint. A view keeps the name, and a part is named by its role.
@@ -69,6 +116,7 @@ impl Tensor {
             (Some(alias), _) => alias,
             (None, Kind::Stored(stored)) => &stored.entry().name,
             (None, Kind::Derived(derived)) => &derived.name,
+            (None, Kind::Concat(_) | Kind::Reshaped(_)) => self.inputs()[0].name(),
         }
     }
 
@@ -95,7 +143,11 @@ impl Tensor {
     /// What the file records about this tensor besides its dtype and shape.
     pub fn attributes(&self) -> &Metadata {
         static NONE: Metadata = Metadata::new();
-        self.stored().map_or(&NONE, |stored| &stored.entry().extras().attributes)
+        match &self.kind {
+            Kind::Stored(stored) => &stored.entry().extras().attributes,
+            Kind::Reshaped(input) => input.attributes(),
+            Kind::Derived(_) | Kind::Concat(_) => &NONE,
+        }
     }
 
     /// The arrays that a sparse, dequantised or specially laid out tensor is made of, each named by its role. Others have none.
@@ -105,37 +157,16 @@ impl Tensor {
         match &self.kind {
             Kind::Stored(stored) => stored.parts().map(Stored::open).collect(),
             Kind::Derived(derived) => Ok(derived.parts.clone()),
+            Kind::Concat(_) => Ok(Vec::new()),
+            Kind::Reshaped(input) => input.parts(),
         }
     }
 
-    /// `None` if it is derived.
+    /// `None` if it is made from other tensors, or was given to a checkpoint of such.
     pub(crate) fn stored(&self) -> Option<&Stored> {
         match &self.kind {
-            Kind::Stored(stored) => Some(stored),
-            Kind::Derived(_) => None,
-        }
-    }
-
-    /// The stored tensors that it is read from: itself, or those behind each of its parts. There is at least one.
-    pub(crate) fn all_stored(&self) -> Vec<&Stored> {
-        match &self.kind {
-            Kind::Stored(stored) => vec![stored],
-            Kind::Derived(derived) => derived.parts.iter().flat_map(Self::all_stored).collect(),
-        }
-    }
-
-    fn first_stored(&self) -> &Stored {
-        match &self.kind {
-            Kind::Stored(stored) => stored,
-            Kind::Derived(derived) => derived.parts[0].first_stored(),
-        }
-    }
-
-    /// Whether all that it is read from lies in local files, just as it is used.
-    fn reads_only_the_disk(&self) -> bool {
-        match &self.kind {
-            Kind::Stored(_) => self.on_disk.is_some(),
-            Kind::Derived(derived) => derived.parts.iter().all(Self::reads_only_the_disk),
+            Kind::Stored(stored) if self.given.is_none() => Some(stored),
+            _ => None,
         }
     }
 
@@ -167,8 +198,13 @@ impl Tensor {
         &self.shared().settings
     }
 
+    #[inline]
     pub(crate) fn check_open(&self) -> Result<()> {
-        self.shared().check_open()
+        match &self.kind {
+            Kind::Stored(stored) => stored.shard().shared.check_open(),
+            Kind::Concat(concat) => concat.check_open(),
+            Kind::Derived(_) | Kind::Reshaped(_) => self.inputs()[0].check_open(),
+        }
     }
 
     /// Adds the file and the tensor to an error, unless it names them already.
@@ -176,6 +212,7 @@ impl Tensor {
         match &self.kind {
             Kind::Stored(stored) => stored.named(error),
             Kind::Derived(derived) => self.first_stored().named(error.in_tensor(&derived.name)),
+            Kind::Concat(_) | Kind::Reshaped(_) => self.inputs()[0].named(error),
         }
     }
 }

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
+use super::digests::{Verdicts, verdicts_of};
 use super::{Kind, Tensor};
 use crate::catalog::Entry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::{self, Elements};
 use crate::shard::Shard;
-use crate::store::ReadAt;
+use crate::store::{DiskFile, ReadAt};
+use crate::support::verdict::Verdict;
 
 /// An entry of a shard, or a part of one.
 #[derive(Clone)]
@@ -17,6 +21,9 @@ pub(crate) struct Stored {
     position: usize,
     /// Its position among that entry's parts, if it is one.
     part: Option<usize>,
+    /// The local files that hold its bytes.
+    files: SmallVec<[Arc<DiskFile>; 1]>,
+    verdicts: Option<Verdicts>,
 }
 
 impl Tensor {
@@ -26,11 +33,25 @@ impl Tensor {
         if let Some(missing) = shard.missing_for(entry) {
             missing.source().map_err(|error| error.in_tensor(&entry.name))?;
         }
-        Stored { shard: Arc::clone(shard), position, part: None }.open()
+        Stored::new(shard, position, None).open()
     }
 }
 
 impl Stored {
+    fn new(shard: &Arc<Shard>, position: usize, part: Option<usize>) -> Self {
+        let stored = Self { shard: Arc::clone(shard), position, part, files: SmallVec::new(), verdicts: None };
+        Self { files: files_of(shard, stored.entry()), verdicts: verdicts_of(shard, stored.entry()), ..stored }
+    }
+
+    pub(crate) fn files(&self) -> &[Arc<DiskFile>] {
+        &self.files
+    }
+
+    /// One for each digest that is to be checked.
+    pub(super) fn verdicts(&self) -> &[Arc<Verdict>] {
+        self.verdicts.as_deref().unwrap_or_default()
+    }
+
     pub(crate) fn shard(&self) -> &Shard {
         &self.shard
     }
@@ -42,10 +63,10 @@ impl Stored {
 
     pub(super) fn parts(&self) -> impl Iterator<Item = Self> {
         let count = if self.part.is_none() { self.entry().extras().parts.len() } else { 0 };
-        (0..count).map(|part| Self { part: Some(part), ..self.clone() })
+        (0..count).map(|part| Self::new(&self.shard, self.position, Some(part)))
     }
 
-    pub(super) fn named(&self, error: Error) -> Error {
+    pub(crate) fn named(&self, error: Error) -> Error {
         error.in_file(&self.shard.origins[0].path).in_tensor(&self.shard.catalog.entries[self.position].name)
     }
 
@@ -71,6 +92,18 @@ impl Stored {
         let bytes = elements.open(&context.cache)?;
         Ok((elements, bytes))
     }
+}
+
+fn files_of(shard: &Shard, entry: &Entry) -> SmallVec<[Arc<DiskFile>; 1]> {
+    let mut numbers = SmallVec::<[u32; 1]>::new();
+    if shard.origins.len() == 1 {
+        numbers.push(0);
+    } else {
+        entry.for_each_blob(&mut |blob| numbers.push(blob.file));
+        numbers.sort_unstable();
+        numbers.dedup();
+    }
+    numbers.into_iter().filter_map(|number| Some(shard.origins[number as usize].on_disk()?.file)).collect()
 }
 
 /// The bytes of a tensor that is listed but cannot be decoded.

@@ -1,19 +1,23 @@
 //! Views: parts of a tensor that are tensors themselves. Making one reads nothing.
 
-use super::Tensor;
+use std::sync::Arc;
+
+use super::{Concat, Kind, Tensor, inputs};
+use crate::catalog::element_count;
 use crate::error::{Error, Result};
 use crate::layout::Elements;
+use crate::limits;
 
 impl Tensor {
     /// The `length` indices of `axis` from `start`. A view that is contiguous in its file can be mapped; any other
     /// reads only its own bytes. A cut inside a block is `InvalidArgument`.
     pub fn narrow(&self, axis: usize, start: u64, length: u64) -> Result<Self> {
-        self.view(self.cut(axis, start, length)?)
+        self.view(self.cut(axis, start, length)?, |concat| concat.narrow(axis, start, length).ok())
     }
 
     /// One index of `axis`, without that axis: an expert of a stacked tensor, say.
     pub fn select(&self, axis: usize, index: u64) -> Result<Self> {
-        self.view(self.cut(axis, index, 1)?.squeeze(axis))
+        self.view(self.cut(axis, index, 1)?.squeeze(axis), |concat| concat.select(axis, index).ok())
     }
 
     /// Consecutive views of the given `sizes`, which must add up to the size of `axis`.
@@ -53,9 +57,29 @@ impl Tensor {
         self.size_of_axis(axis_b)?;
         let elements = self.elements.clone().transpose(axis_a, axis_b);
         if elements.runs().is_some() {
-            self.view(elements)
+            self.view(elements, |concat| concat.transpose(axis_a, axis_b).ok())
         } else {
             self.decoded()?.transpose(axis_a, axis_b)
+        }
+    }
+
+    /// The same elements, in row-major order, in another shape. If the tensor can be mapped, so can the view.
+    ///
+    /// A shape with another number of elements is an `InvalidArgument`.
+    pub fn reshape(&self, shape: &[u64]) -> Result<Self> {
+        self.check_open()?;
+        let count = self.element_count();
+        if shape.len() > limits::RANK || element_count(shape) != Some(count) {
+            let message = format!("its {count} elements in the shape {:?} cannot take the shape {shape:?}", self.shape());
+            return Err(self.refuse(message));
+        }
+        match &self.kind {
+            _ if shape == self.shape() => Ok(self.clone()),
+            Kind::Stored(_) | Kind::Reshaped(_) | Kind::Concat(_) if self.is_in_stored_order() => {
+                self.view(self.elements.clone().reshape(shape), |concat| concat.reshape(shape))
+            }
+            // A derivation needs its views to be rectangles of its matrix.
+            _ => self.over_own_bytes(Elements::row_major(Arc::clone(&self.bytes), self.dtype, &shape.into())),
         }
     }
 
@@ -64,7 +88,7 @@ impl Tensor {
         self.elements.runs().is_some_and(|runs| runs.as_range().is_some())
     }
 
-    fn size_of_axis(&self, axis: usize) -> Result<u64> {
+    pub(super) fn size_of_axis(&self, axis: usize) -> Result<u64> {
         self.check_open()?;
         let shape = self.shape();
         shape.get(axis).copied().ok_or_else(|| self.refuse(format!("the shape {shape:?} has no axis {axis}")))
@@ -84,16 +108,28 @@ impl Tensor {
         Ok(elements)
     }
 
-    fn view(&self, elements: Elements) -> Result<Self> {
-        let bytes = elements.open(&self.shared().cache).map_err(|error| self.named(error))?;
-        Ok(Self {
-            alias: self.alias.clone(),
-            meaning: self.meaning,
-            ..Self::new(self.kind.clone(), self.dtype, elements, bytes)
-        })
+    /// The view with `elements`. That of a concatenation is what `of_parts` makes from its parts, if it can.
+    fn view(&self, elements: Elements, of_parts: impl FnOnce(&Concat) -> Option<Self>) -> Result<Self> {
+        let Kind::Concat(concat) = &self.kind else { return self.view_as(self.kind.clone(), elements) };
+        match of_parts(concat).filter(|view| view.dtype == self.dtype) {
+            Some(view) => Ok(self.bequeath(view)),
+            None => self.over_own_bytes(elements),
+        }
     }
 
-    fn refuse(&self, message: String) -> Error {
+    /// A view whose `elements` lie among this tensor's row-major bytes.
+    fn over_own_bytes(&self, elements: Elements) -> Result<Self> {
+        let input = self.unscaled();
+        inputs::check_limits(std::slice::from_ref(&input)).map_err(|error| self.named(error))?;
+        self.view_as(Kind::Reshaped(Arc::new(input)), elements)
+    }
+
+    fn view_as(&self, kind: Kind, elements: Elements) -> Result<Self> {
+        let bytes = elements.open(&self.shared().cache).map_err(|error| self.named(error))?;
+        Ok(self.bequeath(Self::new(kind, self.dtype, elements, bytes)))
+    }
+
+    pub(super) fn refuse(&self, message: String) -> Error {
         self.named(Error::invalid_argument(message))
     }
 }

@@ -2,20 +2,18 @@
 
 #![forbid(unsafe_code)]
 
-mod job;
-
 use std::cmp::Reverse;
 use std::fmt;
 
 use hashbrown::HashMap;
 
-use self::job::Job;
 use crate::catalog::Entry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::Shard;
-use crate::support::parallel;
 use crate::support::text::excerpt;
-use crate::tensor::Tensor;
+use crate::support::verdict::is_damage;
+use crate::support::{interrupt, parallel};
+use crate::tensor::{Job, Tensor};
 
 /// Damaged tensors that an error names.
 const NAMED: usize = 20;
@@ -60,6 +58,12 @@ impl fmt::Display for Verification {
     }
 }
 
+/// Verifies what `tensors` are read from.
+pub(crate) fn tensors(tensors: &[Tensor], threads: usize) -> Result<()> {
+    tensors.iter().try_for_each(Tensor::check_open)?;
+    run(&tensors.iter().flat_map(Tensor::stored_entries).collect::<Vec<_>>(), Vec::new(), threads, false)
+}
+
 /// Verifies `entries`, which are in file order, and the digests of whole files that their headers record.
 pub(crate) fn with_their_files(entries: &[(&Shard, &Entry)], threads: usize) -> Result<()> {
     let mut shards: Vec<_> = entries.iter().map(|(shard, _)| *shard).collect();
@@ -73,16 +77,24 @@ impl Tensor {
     pub fn verify(&self) -> Result<Verification> {
         self.check_open()?;
         let entries = self.stored_entries();
-        run(&entries, Vec::new(), self.settings().threads, false)?;
-        // A derived tensor is verified only if all of its parts are.
-        let parts = tally(entries[0].0.format.name, &entries);
-        let unverified = parts.unverified.min(1);
-        Ok(Verification { verified: 1 - unverified, unverified, ..parts })
+        run(&entries, Vec::new(), self.threads(), false)?;
+        self.check_unchanged()?;
+        Ok(tally_tensors(entries[0].0.format.name, std::slice::from_ref(self)))
     }
 
-    /// Like `verify`, but passes over bytes that an earlier call found sound.
+    /// For a caller that copies it to a file or a packet, where damage would get a fresh digest. Unlike
+    /// [`prepare_whole_read`](Self::prepare_whole_read), this checks all of a tensor of which it is a small view.
+    #[doc(hidden)]
+    pub fn prepare_copy(&self) -> Result<()> {
+        self.prepare_whole_read()?;
+        self.verify_once()
+    }
+
+    /// Like `verify`, but passes over bytes that an earlier call found sound, and those of a checkpoint that checks nothing.
     pub(crate) fn verify_once(&self) -> Result<()> {
-        run(&self.stored_entries(), Vec::new(), self.settings().threads, true)
+        let mut entries = self.stored_entries();
+        entries.retain(|(shard, _)| shard.shared.settings.verify_on_load != Some(false));
+        run(&entries, Vec::new(), self.threads(), true)
     }
 
     fn stored_entries(&self) -> Vec<(&Shard, &Entry)> {
@@ -101,6 +113,24 @@ pub(crate) fn tally(format: &'static str, entries: &[(&Shard, &Entry)]) -> Verif
     Verification { format, verified, unverified: entries.len() - verified }
 }
 
+/// Like [`tally`], for tensors that count as verified only if all that they are read from is.
+pub(crate) fn tally_tensors(format: &'static str, tensors: &[Tensor]) -> Verification {
+    let is_covered = |tensor: &&Tensor| tally(format, &tensor.stored_entries()).unverified == 0;
+    let verified = tensors.iter().filter(is_covered).count();
+    Verification { format, verified, unverified: tensors.len() - verified }
+}
+
+/// With `once`, an earlier verdict stands.
+fn find_damage(job: &Job, once: bool) -> Result<Option<Error>> {
+    let verdict = job.verdict();
+    let outcome = if once { verdict.settle(|| job.run()) } else { job.run() };
+    verdict.record(&outcome);
+    match outcome {
+        Err(error) if !is_damage(&error) => Err(error),
+        outcome => Ok(outcome.err()),
+    }
+}
+
 /// Runs each distinct job once, and reports the first failure in the order of `entries`.
 fn run<'a>(
     entries: &[(&'a Shard, &'a Entry)],
@@ -110,26 +140,22 @@ fn run<'a>(
 ) -> Result<()> {
     let mut users = HashMap::<Job<'a>, Vec<usize>>::new();
     for (position, (shard, entry)) in entries.iter().enumerate() {
-        for job in Job::for_entry(shard, entry).filter(|job| !(once && job.has_passed())) {
+        for job in Job::for_entry(shard, entry).filter(|job| !(once && job.verdict().has_passed())) {
             users.entry(job).or_default().push(position);
         }
     }
     let mut jobs: Vec<_> = users.into_iter().chain(files.into_iter().map(|job| (job, Vec::new()))).collect();
     // The largest go first, so that no thread is left alone with one at the end.
     jobs.sort_unstable_by_key(|(job, users)| (Reverse(job.size().checked_ilog2()), users.first().copied()));
-    let outcomes = parallel::map(threads, jobs.iter(), |(job, _)| match job.run() {
-        Err(error) if !matches!(error.kind(), ErrorKind::DigestMismatch | ErrorKind::Malformed) => Err(error),
-        outcome => Ok(outcome.err()),
-    })?;
+    let outcomes =
+        interrupt::watching(|| parallel::map(threads, jobs.iter(), |(job, _)| find_damage(job, once)))?;
 
     let mut damaged: Vec<usize> = Vec::new();
     let mut failures = Vec::new();
-    for ((job, users), failure) in jobs.iter().zip(outcomes) {
+    for ((_, users), failure) in jobs.iter().zip(outcomes) {
         if let Some(error) = failure {
             damaged.extend(users);
             failures.push((users.first().copied(), error));
-        } else if once {
-            job.record();
         }
     }
     let rank = |(user, error): &(Option<usize>, Error)| {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::budget::Budget;
-use super::completion::Completion;
+use super::completion::{Completion, Reason};
 use super::extents::{Extents, by_block, bytes_in};
 use super::loader::{BLOCK_BYTES, Loader};
 use super::{Warming, queue};
@@ -69,10 +69,10 @@ struct Work {
     threads: usize,
 }
 
-pub(super) fn start(extents: Vec<Extents>, settings: WarmSettings, memory: fn() -> Vec<Room>) -> Warming {
+pub(super) fn start(extents: Vec<Extents>, settings: WarmSettings, memory: fn() -> Vec<Room>, reason: Reason) -> Warming {
     let warming = Warming::new(extents.iter().map(|extents| bytes_in(&extents.ranges)).sum());
     if !extents.is_empty() {
-        let completion = Completion::new(warming.clone(), &extents);
+        let completion = Completion::new(warming.clone(), &extents, reason);
         let request = Request { extents, settings, memory, completion };
         queue::submit(warming.clone(), Box::new(move || request.run()));
     }
@@ -244,7 +244,7 @@ mod tests {
     fn warm(file: &Arc<DiskFile>, memory: fn() -> Vec<Room>) -> Warming {
         let mut collector = Collector::default();
         collector.add_whole(file);
-        start(collector.finish(), WarmSettings::default(), memory)
+        start(collector.finish(), WarmSettings::default(), memory, Reason::Asked(None))
     }
 
     #[test]

@@ -33,7 +33,7 @@ impl Loader {
         let window = Window::open(file)?;
         let storage = sys::storage_of(&window.descriptor);
         let maps = match method {
-            WarmMethod::Auto => storage != Storage::Other && sys::reads_huge_pages(),
+            WarmMethod::Auto => matches!(storage, Storage::Local | Storage::Fuse) && sys::reads_huge_pages(),
             method => method == WarmMethod::Map,
         };
         let maps = maps && window.mapping.is_some() && !window.is_borrowed;

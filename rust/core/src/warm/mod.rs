@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod ahead;
 mod budget;
 mod completion;
 mod evict;
@@ -11,13 +12,17 @@ mod huge_pages;
 mod job;
 mod loader;
 mod queue;
+mod range_set;
 mod remote;
 mod residency;
 mod warming;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use self::completion::FindTensors;
+use self::completion::Reason;
 use self::extents::{Collector, Extents};
 pub(crate) use self::first_use::FirstUse;
 use self::remote::RemoteRanges;
@@ -26,7 +31,7 @@ use crate::error::Result;
 use crate::shard::WarmSettings;
 use crate::store::{DiskFile, ReadAt, RemoteFile};
 use crate::sys::{self, Access};
-use crate::tensor::{Holder, Tensor};
+use crate::tensor::{Holder, ReadAhead, Tensor};
 
 /// Stored bytes to warm, evict or ask about: those of a checkpoint, of some of its tensors, or of views.
 ///
@@ -48,31 +53,45 @@ pub struct Selection {
     files: Vec<Arc<DiskFile>>,
     remote_files: Vec<Arc<RemoteFile>>,
     tensors: Vec<Tensor>,
+    /// The tensors of `files` that have digests.
+    tensors_in_files: Option<FindTensors>,
+    /// That of the checkpoint of `files`.
+    read_ahead: Option<Arc<dyn ReadAhead>>,
     settings: WarmSettings,
 }
 
 impl Selection {
     pub(crate) fn of_files(files: Vec<Arc<DiskFile>>, settings: WarmSettings) -> Self {
-        Self { files, remote_files: Vec::new(), tensors: Vec::new(), settings }
+        Self { files, remote_files: Vec::new(), tensors: Vec::new(), tensors_in_files: None, read_ahead: None, settings }
     }
 
     pub(crate) fn with_remote_files(self, remote_files: Vec<Arc<RemoteFile>>) -> Self {
         Self { remote_files, ..self }
     }
 
+    pub(crate) fn with_tensors_in_files(self, find: FindTensors) -> Self {
+        Self { tensors_in_files: Some(find), ..self }
+    }
+
+    pub(crate) fn with_read_ahead(self, read_ahead: Option<Arc<dyn ReadAhead>>) -> Self {
+        Self { read_ahead, ..self }
+    }
+
     /// Tensors or views, of any checkpoints. The options of the first apply.
     pub fn of(tensors: impl IntoIterator<Item = Tensor>) -> Self {
         let tensors = Vec::from_iter(tensors);
         let settings = tensors.first().map(|tensor| tensor.settings().warm).unwrap_or_default();
-        Self { files: Vec::new(), remote_files: Vec::new(), tensors, settings }
+        Self { tensors, ..Self::of_files(Vec::new(), settings) }
     }
 
     /// Starts reading the bytes into the page cache in the background, in file order, and returns at once.
     ///
     /// It skips what is cached, shares the work with other processes that warm the same files, and stops before it
     /// would fill the available memory. While the library has no thread to spare, it waits in a queue.
+    ///
+    /// At its end it checks the digests of the tensors that it has read whole.
     pub fn warm(&self) -> Result<Warming> {
-        let local = job::start(self.pages()?, self.settings, sys::available_memory);
+        let local = job::start(self.pages()?, self.settings, sys::available_memory, Reason::Asked(self.tensors_to_check()));
         self.remote_ranges().warm_beside(local, self.settings)
     }
 
@@ -81,6 +100,7 @@ impl Selection {
     /// Pages that anything but this checkpoint has mapped stay cached. Windows cannot free them, so there they only
     /// leave this process's working set.
     pub fn evict(&self) -> Result<()> {
+        self.tell_read_ahead(|read_ahead, file, range| read_ahead.forget(file, range));
         self.extents(0, sys::page_bytes())?.iter().try_for_each(evict::evict)
     }
 
@@ -94,15 +114,33 @@ impl Selection {
         self.pages()?.iter().map(residency::resident_bytes).sum()
     }
 
-    /// Says how the [mapped](Tensor::map) bytes will be touched. Copying reads are not affected. It is a hint, which
-    /// does nothing on Windows or where the file cannot be mapped.
+    /// Says how the [mapped](Tensor::map) bytes will be touched. That is a hint to the system, which does nothing on
+    /// Windows or where the file cannot be mapped. [`Access::Random`] also stops [`WarmOnUse::Auto`](crate::WarmOnUse::Auto)
+    /// from warming them.
     pub fn advise(&self, access: Access) -> Result<()> {
+        self.tell_read_ahead(|read_ahead, file, range| read_ahead.advise(file, range, access));
         for Extents { file, ranges } in self.extents(u64::MAX, 0)? {
             if let Ok(mapping) = file.mapping() {
                 ranges.into_iter().for_each(|range| mapping.advise(range, access));
             }
         }
         Ok(())
+    }
+
+    fn tensors_to_check(&self) -> Option<FindTensors> {
+        let unchecked: Vec<_> = self.tensors.iter().filter(|tensor| !tensor.is_checked()).cloned().collect();
+        if unchecked.is_empty() { self.tensors_in_files.clone() } else { Some(Arc::new(move || unchecked.clone())) }
+    }
+
+    fn tell_read_ahead(&self, tell: impl Fn(&dyn ReadAhead, &DiskFile, Range<u64>)) {
+        if let Some(read_ahead) = &self.read_ahead {
+            self.files.iter().for_each(|file| tell(&**read_ahead, file, 0..file.size()));
+        }
+        for tensor in &self.tensors {
+            tensor.for_each_read_ahead(&mut |read_ahead, tensor| {
+                tensor.for_each_extent(u64::MAX, 0, &mut |file, range| tell(&**read_ahead, file, range));
+            });
+        }
     }
 
     /// Ranges that touch the same pages as the selection does.

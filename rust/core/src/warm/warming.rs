@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -17,6 +18,8 @@ pub struct Warming(pub(super) Arc<Status>);
 pub(super) struct Status {
     pub state: Mutex<State>,
     pub ended: Condvar,
+    /// Ends the check of its digests.
+    pub is_cancelled: Arc<AtomicBool>,
 }
 
 pub(super) struct State {
@@ -70,7 +73,8 @@ impl WarmProgress {
 impl Warming {
     pub(super) fn new(total_bytes: u64) -> Self {
         let progress = WarmProgress { total_bytes, is_done: total_bytes == 0, ..WarmProgress::default() };
-        Self(Arc::new(Status { state: Mutex::new(State { progress, failure: None }), ended: Condvar::new() }))
+        let state = Mutex::new(State { progress, failure: None });
+        Self(Arc::new(Status { state, ended: Condvar::new(), is_cancelled: Arc::default() }))
     }
 
     /// Waits until it is done, and returns the first failure if there was one. Being cancelled or running out of
@@ -101,6 +105,7 @@ impl Warming {
             return;
         }
         state.progress.is_cancelled = true;
+        self.0.is_cancelled.store(true, Ordering::Relaxed);
         drop(state);
         queue::withdraw(self);
     }

@@ -7,6 +7,7 @@ use super::{Padded, pieces};
 use crate::error::Result;
 use crate::kernels::{CHAIN, Products, Vectors};
 use crate::store::Lender;
+use crate::support::interrupt;
 use crate::tensor::Tile;
 
 /// A band's sums stay in the CPU's nearest caches.
@@ -35,6 +36,7 @@ pub(super) fn add_sums(
     let mut y = Padded::zeros(width, x.count);
     let y_step = y.step;
     for rows in pieces(0..matrix.rows, CHAIN as u64) {
+        interrupt::check()?;
         let slab = Tile { rows, columns: columns.clone() };
         while !try_sum(matrix, lender, &slab, x, y.floats_mut())? {}
         for (sums, y) in sums.chunks_mut(width).zip(y.floats_mut().chunks(y_step)) {

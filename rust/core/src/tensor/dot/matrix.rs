@@ -37,7 +37,7 @@ impl<'a> Matrix<'a> {
             (_, Some(_)) => (as_read(), None),
             (kind, None) => match (tensor.elements.as_stored_matrix()?, kind) {
                 (Some(stored), Kind::Derived(derived)) => (stored, Some(&*derived.derivation)),
-                (Some(stored), Kind::Stored(_)) => (stored, None),
+                (Some(stored), _) => (stored, None),
                 (None, _) => (as_read(), None),
             },
         };

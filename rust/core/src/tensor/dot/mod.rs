@@ -5,11 +5,13 @@
 //! | `matrix` | lends tiles of the stored matrix, as they are or as floats |
 //! | `by_rows` | a view whose rows are stored rows: each result is one row's product |
 //! | `by_columns` | a transposed view: each stored row adds to every result |
+//! | `by_parts` | a concatenation: each part makes its own product |
 //!
 //! Threads share out the results, never the terms of one. Each result adds its terms in an order that only the
 //! tensor and the size of the batch decide, so it does not depend on the threads or on how the bytes were read.
 
 mod by_columns;
+mod by_parts;
 mod by_rows;
 mod matrix;
 
@@ -18,11 +20,11 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use self::matrix::Matrix;
-use super::Tensor;
+use super::{Kind, Tensor};
 use crate::error::{Error, Result};
 use crate::kernels::Vectors;
-use crate::support::parallel;
 use crate::support::scratch::with_scratch_of;
+use crate::support::{interrupt, parallel};
 
 /// The multiplications that are worth a thread. A worker that has just finished a call starts within a microsecond.
 const WORK_FOR_A_THREAD: u64 = 1 << 15;
@@ -63,7 +65,23 @@ impl Tensor {
             dst.fill(0.0);
             return Ok(());
         }
-        self.multiply(rows, &Padded::of(x, count), dst).map_err(|error| self.named(error))
+        let results = Results { step: dst.len() / count, floats: dst };
+        interrupt::watching(|| self.product(rows, &Padded::of(x, count), results))
+    }
+
+    /// Neither `rows` nor `x` is empty.
+    fn product(&self, rows: Range<u64>, x: &Padded, results: Results) -> Result<()> {
+        if let Kind::Concat(concat) = &self.kind {
+            return by_parts::product(concat, rows, x, results);
+        }
+        if rows == (0..self.shape()[0]) {
+            self.prepare_whole_read()?;
+        } else {
+            let row_bytes = self.size_in_bytes().div_ceil(self.shape()[0]);
+            self.prepare_read(rows.start * row_bytes..rows.end * row_bytes)?;
+        }
+        self.multiply(rows, x, results).map_err(|error| self.named(error))?;
+        self.check_unchanged()
     }
 
     fn matrix_shape(&self) -> Result<[u64; 2]> {
@@ -76,13 +94,13 @@ impl Tensor {
         })
     }
 
-    fn multiply(&self, rows: Range<u64>, x: &Padded, dst: &mut [f32]) -> Result<()> {
+    fn multiply(&self, rows: Range<u64>, x: &Padded, results: Results) -> Result<()> {
         if !self.shape()[1].is_multiple_of(self.dtype.block_elements()) {
-            return self.decoded()?.multiply(rows, x, dst);
+            return self.decoded()?.multiply(rows, x, results);
         }
         let matrix = Matrix::of(self)?;
-        let work = (dst.len() as u64).saturating_mul(self.shape()[1]);
-        let threads = if matrix.is_sequential() { 1 } else { self.settings().threads as u64 };
+        let work = ((rows.end - rows.start) * x.count as u64).saturating_mul(self.shape()[1]);
+        let threads = if matrix.is_sequential() { 1 } else { self.threads() as u64 };
         let threads = threads.min(work.div_ceil(WORK_FOR_A_THREAD)) as usize;
         let x = x.vectors();
         let tasks = if matrix.is_transposed {
@@ -90,8 +108,7 @@ impl Tensor {
         } else {
             by_rows::tasks(&matrix, rows.clone(), threads, x.count)
         };
-        let row_count = dst.len() / x.count;
-        let dst = Mutex::new(dst);
+        let dst = Mutex::new(results.floats);
         let lender = matrix.lender();
         let add_sums = if matrix.is_transposed { by_columns::add_sums } else { by_rows::add_sums };
         parallel::for_each(threads, tasks.into_iter(), |task| {
@@ -101,13 +118,19 @@ impl Tensor {
             let length = (task.end - task.start) as usize;
             with_zeros(x.count * length, |sums| {
                 add_sums(&matrix, &lender, task, x, sums)?;
-                for (dst, sums) in dst.lock().chunks_mut(row_count).zip(sums.chunks(length)) {
+                for (dst, sums) in dst.lock().chunks_mut(results.step).zip(sums.chunks(length)) {
                     dst[first..].iter_mut().zip(sums).for_each(|(result, sum)| *result = *sum as f32);
                 }
                 Ok(())
             })
         })
     }
+}
+
+/// Where the results go: those of each vector start `step` after those of the one before.
+struct Results<'a> {
+    floats: &'a mut [f32],
+    step: usize,
 }
 
 /// Lends `work` sums that are zero. A task can take as little as a microsecond, so allocating them would show.
@@ -144,6 +167,12 @@ impl Padded {
             share[..length].copy_from_slice(vector);
         }
         padded
+    }
+
+    /// The given columns of each vector.
+    fn narrow(&self, columns: Range<usize>) -> Self {
+        let vectors = self.vectors().values.chunks(self.step);
+        Self::of(&vectors.flat_map(|vector| &vector[columns.clone()]).copied().collect::<Vec<_>>(), self.count)
     }
 
     fn floats_mut(&mut self) -> &mut [f32] {

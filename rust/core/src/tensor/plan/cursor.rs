@@ -1,6 +1,6 @@
 //! One thread's progress through its task.
 //!
-//! A task is a range of positions. It consists of *runs*: items that lie side by side in the tensor. A run is read
+//! A task is a range of positions. It consists of *runs*: items that lie side by side in one source. A run is read
 //! through *windows* of whole blocks. The bytes of a window are either decoded where they lie in the guarded mapping,
 //! or are first read into a *stage*, which is small enough to stay in the CPU's cache.
 
@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::Plan;
+use super::sources::{Source, Sources};
 use crate::error::Result;
 use crate::support::scratch::SCRATCH_BYTES;
 
@@ -21,10 +22,12 @@ pub(super) struct Cursor {
     pub task: Range<usize>,
     /// The items that are left of the current run.
     run: Range<u64>,
+    /// The number of the run's source.
+    source: usize,
     /// The items of the current window.
     window: Range<u64>,
-    /// When the window was opened, if it lies in the mapping.
-    mapped_since: Option<Instant>,
+    /// If the window lies in a mapping: when it was opened, and the number of its source.
+    mapped_since: Option<(Instant, usize)>,
     /// The stage for a window that outgrows the one that the caller lends.
     large_stage: Vec<u8>,
 }
@@ -35,7 +38,7 @@ impl Cursor {
         let item_bytes = plan.decoding.output.item_bytes();
         while !dst.is_empty() {
             if self.run.is_empty() {
-                self.run = plan.request.first_run(self.task.clone());
+                self.start_run(plan)?;
             }
             let wanted_bytes = dst.len().min((self.run.end - self.run.start) as usize * item_bytes);
             let count = self.step(plan, stage, &mut dst[..wanted_bytes])?;
@@ -51,6 +54,21 @@ impl Cursor {
         Ok(())
     }
 
+    #[inline]
+    fn start_run(&mut self, plan: &Plan) -> Result<()> {
+        self.run = plan.request.first_run(self.task.clone());
+        if let Sources::Parts(..) = plan.sources {
+            let blocks = plan.decoding.blocks;
+            let bytes = blocks.bytes_of(self.run.clone());
+            let source_end;
+            (self.source, source_end) = plan.sources.open_at(bytes.start)?;
+            if bytes.end > source_end {
+                self.run.end = blocks.item_at(source_end);
+            }
+        }
+        Ok(())
+    }
+
     /// Fills the start of `dst`, which lies within the run, from one window. Returns how many items that gave.
     #[inline]
     fn step(&mut self, plan: &Plan, stage: &mut [u8], dst: &mut [u8]) -> Result<usize> {
@@ -58,15 +76,16 @@ impl Cursor {
         let item_bytes = decoding.output.item_bytes();
         let wanted = dst.len() >> item_bytes.ilog2();
         let first = self.run.start;
-        if !self.window.contains(&first) && !self.open_mapped_window(plan) {
+        let source = plan.sources.get(self.source);
+        if !self.window.contains(&first) && !self.open_mapped_window(plan, source) {
             let window = decoding.blocks.first_blocks(self.run.clone(), plan.window_bytes);
             let bytes = decoding.blocks.bytes_of(window.clone());
             let length = (bytes.end - bytes.start) as usize;
             // Bytes that need no decoding skip the stage, unless the layout wants longer reads than `dst`.
             if decoding.is_copy() && (dst.len() >= length || length <= SCRATCH_BYTES) {
-                return plan.fetch(bytes.start, dst).map(|()| wanted);
+                return plan.fetch(source, bytes.start, dst).map(|()| wanted);
             }
-            plan.fetch(bytes.start, self.stage(stage, length))?;
+            plan.fetch(source, bytes.start, self.stage(stage, length))?;
             self.window = window;
         }
 
@@ -77,7 +96,7 @@ impl Cursor {
             let window = decoding.blocks.bytes_of(self.window.clone());
             let staged = self.stage(stage, (window.end - window.start) as usize);
             decode(&staged[(bytes.start - window.start) as usize..(bytes.end - window.start) as usize]);
-        } else if !plan.read_mapped(bytes, decode) {
+        } else if !source.read_mapped(bytes, decode) {
             // The mapping has failed, so the next window will be read positionally.
             self.close_window(plan, None);
             return Ok(0);
@@ -86,24 +105,24 @@ impl Cursor {
     }
 
     /// Closes the window, and says whether the next one could be opened in the mapping.
-    fn open_mapped_window(&mut self, plan: &Plan) -> bool {
+    fn open_mapped_window(&mut self, plan: &Plan, source: &Source) -> bool {
         let now = self.mapped_since.map(|_| Instant::now());
         self.close_window(plan, now);
         let blocks = plan.decoding.blocks;
         // A stretch that is partly new is better read whole, in one system call.
         let stretch = blocks.first_blocks(self.run.clone(), plan.window_bytes);
-        if !plan.suits_mapping(blocks.bytes_of(stretch)) {
+        if !plan.suits_mapping(source, blocks.bytes_of(stretch)) {
             return false;
         }
         self.window = blocks.first_blocks(self.run.clone(), MAPPED_WINDOW_BYTES);
-        self.mapped_since = Some(now.unwrap_or_else(Instant::now));
+        self.mapped_since = Some((now.unwrap_or_else(Instant::now), self.source));
         true
     }
 
     fn close_window(&mut self, plan: &Plan, now: Option<Instant>) {
         self.window = 0..0;
-        if let Some((opened, now)) = self.mapped_since.take().zip(now) {
-            plan.note_mapped_time(now - opened);
+        if let Some(((opened, source), now)) = self.mapped_since.take().zip(now) {
+            plan.note_mapped_time(plan.sources.get(source), now - opened);
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::dtype::{DType, Decoder};
 use crate::error::{Error, Result};
-use crate::tensor::Tensor;
+use crate::tensor::{Meaning, Tensor};
 
 /// The most items in a block of any dtype.
 pub(super) const MAX_BLOCK_ITEMS: usize = 256;
@@ -48,7 +48,11 @@ pub(super) struct Decoding {
 }
 
 impl Decoding {
+    #[inline]
     pub(super) fn new(tensor: &Tensor, output: Output) -> Result<Self> {
+        if output == Output::Floats || tensor.meaning == Meaning::DecodedCodes {
+            tensor.check_not_codes()?;
+        }
         let dtype = tensor.dtype;
         let kernel = match output {
             Output::Bytes => Kernel::Copy,
@@ -127,6 +131,11 @@ impl Blocks {
         let start = items.start & !(self.items() - 1);
         let end = items.end.next_multiple_of(self.items());
         start..end.min(start + ((max_bytes as u64 / self.bytes) << self.items_log2))
+    }
+
+    /// The first item of the block that starts at byte `offset`.
+    pub(super) fn item_at(self, offset: u64) -> u64 {
+        (offset / self.bytes) << self.items_log2
     }
 
     /// A block of which only a part is wanted is decoded aside.

@@ -1,5 +1,8 @@
 //! Runs a plan straight into its destination.
 
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
 use parking_lot::Mutex;
 
 use super::Plan;
@@ -7,22 +10,32 @@ use super::cursor::Cursor;
 use crate::error::{Error, Result};
 use crate::kernels::Routines;
 use crate::support::scratch::{SCRATCH_BYTES, with_scratch};
-use crate::support::workers;
+use crate::support::{interrupt, workers};
+use crate::tensor::Kind;
 
 impl Plan<'_> {
     /// Reads everything into `dst`, which is exactly as long as the items and is aligned for them.
+    #[inline]
     pub fn fill(&self, dst: &mut [u8]) -> Result<()> {
+        let mut fill = || self.fill_for(dst, None).map(drop);
+        if self.may_be_long() { interrupt::watching(fill) } else { fill() }
+    }
+
+    /// Like [`fill`](Self::fill), but starts no task once `limit` has passed, and says whether the read is done. If not, the
+    /// next call goes on with it. No interrupt ends it.
+    pub fn fill_for(&self, dst: &mut [u8], limit: Option<Duration>) -> Result<bool> {
         assert_eq!(dst.len(), self.count() * self.output().item_bytes());
         let outcome = if dst.is_empty() {
-            Ok(())
+            Ok(true)
         } else if self.request.is_sorted_gather() {
-            self.fill_sorted(dst)
-        } else if self.threads == 1 {
-            self.fill_task(0, dst)
+            self.fill_sorted(dst).map(|()| true)
+        } else if self.task_items >= self.count() {
+            self.fill_task(0, dst).map(|()| true)
         } else {
-            self.fill_on_threads(dst)
+            self.fill_tasks(dst, limit.map(|limit| Instant::now() + limit))
         };
-        outcome.map_err(|error| self.tensor.named(error))
+        let is_done = outcome.map_err(|error| self.tensor.named(error))?;
+        self.sources.check_unchanged().map(|()| is_done)
     }
 
     /// Reads the positions from `first` on into all of `dst`.
@@ -47,7 +60,7 @@ impl Plan<'_> {
     /// Fetching each line only to fill it would then slow the read down.
     fn writes_past_cache(&self) -> bool {
         const LEAST_BYTES: usize = 64 << 20;
-        let is_computed = !self.decoding.is_copy() || self.tensor.stored().is_none();
+        let is_computed = !self.decoding.is_copy() || matches!(self.tensor.kind, Kind::Derived(_));
         is_computed
             && self.window_bytes <= SCRATCH_BYTES
             && self.count() * self.output().item_bytes() >= LEAST_BYTES
@@ -55,21 +68,34 @@ impl Plan<'_> {
     }
 
     /// After a failure no new task starts. The error is that of the earliest task that failed.
-    fn fill_on_threads(&self, dst: &mut [u8]) -> Result<()> {
-        let tasks = Mutex::new(dst.chunks_mut(self.task_items * self.output().item_bytes()).enumerate());
-        let failures = Mutex::new(Vec::<(usize, Error)>::new());
+    fn fill_tasks(&self, dst: &mut [u8], deadline: Option<Instant>) -> Result<bool> {
+        let item_bytes = self.output().item_bytes();
+        let Range { start, end } = self.unclaimed.lock().clone();
+        let tasks = (start..end).step_by(self.task_items);
+        let tasks = Mutex::new(tasks.zip(dst[start * item_bytes..end * item_bytes].chunks_mut(self.task_items * item_bytes)));
         let claim =
             |lane| if self.starts_at_the_end(lane) { tasks.lock().next_back() } else { tasks.lock().next() };
-        workers::run(self.threads, &|lane| {
-            while let Some((number, dst)) = claim(lane) {
-                if let Err(error) = self.fill_task(number * self.task_items, dst) {
-                    failures.lock().push((number, error));
+        let failures = Mutex::new(Vec::<(usize, Error)>::new());
+        let work = |lane| {
+            while let Some((first, dst)) = claim(lane) {
+                if let Err(error) = self.fill_task(first, dst).and_then(|()| interrupt::check()) {
+                    failures.lock().push((first, error));
                     tasks.lock().by_ref().for_each(drop);
                 }
+                if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                    break;
+                }
             }
-        });
-        let earliest = failures.into_inner().into_iter().min_by_key(|(number, _)| *number);
-        earliest.map_or(Ok(()), |(_, error)| Err(error))
+        };
+        workers::run(self.threads, &work);
+        if let Some((_, error)) = failures.into_inner().into_iter().min_by_key(|(first, _)| *first) {
+            return Err(error);
+        }
+        let mut left = tasks.into_inner();
+        let left_count = left.len();
+        let Some((first, _)) = left.next() else { return Ok(true) };
+        *self.unclaimed.lock() = first..end.min(first + left_count * self.task_items);
+        Ok(false)
     }
 
     /// Reads each row into its first place, and copies it from there to any others.

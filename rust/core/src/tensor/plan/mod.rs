@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `request` | which items are wanted, in which order, and where each belongs |
 //! | `decoding` | which bytes hold an item, and the kernel that decodes them |
+//! | `sources` | the tensor, or the parts of a split one, that the bytes come from |
 //! | `cursor` | one thread's way through a task, from the mapping or by positional reads |
 //! | `fill` | runs a plan into memory that native threads can write |
 //! | `pieces` | runs a plan a piece at a time, for a caller who copies each piece on, as Kotlin does to an array |
@@ -13,12 +14,12 @@ mod decoding;
 mod fill;
 mod pieces;
 mod request;
+mod sources;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -26,9 +27,11 @@ pub use self::decoding::Output;
 use self::decoding::{Blocks, Decoding, MAX_BLOCK_ITEMS};
 pub use self::pieces::{Lane, Piece};
 use self::request::Request;
-use super::{Meaning, Tensor};
+use self::sources::{Source, Sources};
+use super::digests::DigestPass;
+use super::{Tensor, Usage};
 use crate::error::{Error, Result};
-use crate::store::MappedReads;
+use crate::support::interrupt;
 
 /// Of the result: the least that is worth a second thread, and how much a thread takes at a time.
 struct Sharing {
@@ -52,8 +55,9 @@ pub struct Plan<'a> {
     task_items: usize,
     /// The most stored bytes that are fetched at once.
     window_bytes: usize,
-    /// The guarded mapping of the tensor's file, and where the tensor starts in it.
-    mapped: Option<(Arc<MappedReads>, u64)>,
+    sources: Sources<'a>,
+    /// Set if the read checks a digest as it goes.
+    digest: Option<Box<DigestPass<'a>>>,
     /// Whether a row of a gather was not cached, and so all of them have been prefetched.
     is_cold: AtomicBool,
     /// The positions that no [`Lane`] has claimed.
@@ -67,12 +71,15 @@ impl<'a> Plan<'a> {
             Output::Bytes => tensor.check_range("bytes", first, count as u64, tensor.size_in_bytes())?,
             _ => tensor.check_range("elements", first, count as u64, tensor.element_count())?,
         }
-        let plan = Self::new(tensor, output, Request::Range { first, count })?;
-        if count == 0 && plan.decoding.is_copy() {
+        let decoding = Decoding::new(tensor, output)?;
+        if count == 0 && decoding.is_copy() {
             // A tensor that cannot be decoded refuses an empty read too.
             tensor.bytes.read_at(0, &mut []).map_err(|error| tensor.named(error))?;
         }
-        Ok(plan)
+        let bytes = if count == 0 { 0..0 } else { decoding.blocks.bytes_of(first..first + count as u64) };
+        let digest = if count > 0 && tensor.is_all_of(&bytes) { start_digest_pass(tensor)? } else { None };
+        let sources = if digest.is_some() { Sources::of_tensor(tensor) } else { Sources::of_range(tensor, bytes)? };
+        Ok(Self::new(tensor, Request::Range { first, count }, decoding, sources, digest))
     }
 
     /// A gather of `rows` of the first axis, as floats.
@@ -82,56 +89,65 @@ impl<'a> Plan<'a> {
         if bytes.is_none_or(|bytes| isize::try_from(bytes).is_err()) {
             return Err(tensor.named(Error::invalid_argument("the rows are more than memory holds")));
         }
+        let decoding = Decoding::new(tensor, Output::Floats)?;
+        // So many rows cost as much as all of them do.
+        if rows.len() as u64 >= tensor.shape()[0] {
+            tensor.check_all_digests()?;
+        }
         let length = length as usize;
         let request = if tensor.bytes.is_sequential() && !rows.is_sorted_by(|a, b| a < b) {
             Request::sorted(&rows, length)
         } else {
             Request::Rows { rows, length, places: None }
         };
-        Self::new(tensor, Output::Floats, request)
+        Ok(Self::new(tensor, request, decoding, Sources::of_rows(tensor)?, None))
     }
 
     #[inline]
-    fn new(tensor: &'a Tensor, output: Output, request: Request<'a>) -> Result<Self> {
-        if output == Output::Floats || tensor.meaning == Meaning::DecodedCodes {
-            tensor.check_not_codes()?;
-        }
-        let decoding = Decoding::new(tensor, output)?;
+    fn new(
+        tensor: &'a Tensor,
+        request: Request<'a>,
+        decoding: Decoding,
+        sources: Sources<'a>,
+        digest: Option<Box<DigestPass<'a>>>,
+    ) -> Self {
         let count = request.count();
-        let window_bytes = tensor.bytes.best_read_bytes();
+        let item_bytes = decoding.output.item_bytes();
+        let mut window_bytes = tensor.bytes.best_read_bytes();
         // A task is whole rows where it can be, and else whole blocks.
         let (sharing, unit) = match &request {
-            Request::Rows { length, .. } if length * output.item_bytes() <= RANGE_SHARING.task_bytes => {
-                (ROW_SHARING, *length)
-            }
+            Request::Rows { length, .. } if length * item_bytes <= RANGE_SHARING.task_bytes => (ROW_SHARING, *length),
             _ => (
                 Sharing { task_bytes: RANGE_SHARING.task_bytes.max(window_bytes), ..RANGE_SHARING },
                 MAX_BLOCK_ITEMS,
             ),
         };
-        let allowed_threads = tensor.settings().threads;
-        let (threads, task_items) = if allowed_threads == 1
-            || count * output.item_bytes() < sharing.least_bytes
-            || tensor.bytes.is_sequential()
-        {
-            (1, count)
-        } else {
-            let task_items = (sharing.task_bytes / output.item_bytes()).next_multiple_of(unit);
-            (allowed_threads.min(count.div_ceil(task_items)), task_items)
-        };
-        let mapped =
-            tensor.on_disk.as_ref().and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start)));
-        Ok(Self {
+        let mut threads = 1;
+        let mut task_items = count;
+        if count * item_bytes >= sharing.least_bytes && !tensor.bytes.is_sequential() {
+            task_items = (sharing.task_bytes / item_bytes).next_multiple_of(unit);
+            threads = tensor.threads().min(count.div_ceil(task_items));
+        }
+        if digest.is_some() && threads > 1 {
+            // Windows are hashed in order, so a thread with several would keep the others waiting. Compressed bytes want long ones.
+            if tensor.on_disk.is_none() {
+                window_bytes = sharing.task_bytes;
+            }
+            let window = decoding.blocks.first_blocks(0..count as u64, window_bytes);
+            task_items = (window.end as usize / unit).max(1) * unit;
+        }
+        Self {
             tensor,
             request,
             decoding,
             threads,
             task_items,
             window_bytes,
-            mapped,
+            sources,
+            digest,
             is_cold: AtomicBool::new(false),
             unclaimed: Mutex::new(0..count),
-        })
+        }
     }
 
     /// What its items are.
@@ -149,9 +165,13 @@ impl<'a> Plan<'a> {
         self.threads
     }
 
-    /// Whether it only reads local files. It then calls no code of the caller's, such as a source or a logger.
-    pub fn reads_only_the_disk(&self) -> bool {
-        self.tensor.reads_only_the_disk()
+    /// Whether it may fill a pinned array: it calls no source of the caller's, and none of its tasks is long.
+    pub fn suits_pinning(&self) -> bool {
+        self.reads_only_the_disk() && !(self.tensor.is_on_slow_mount() && self.may_be_long())
+    }
+
+    fn reads_only_the_disk(&self) -> bool {
+        self.tensor.summary.reads_only_the_disk
     }
 
     /// Whether `lane` takes its tasks from the end. The helpers of a gather do, so that each core writes the same part
@@ -161,20 +181,28 @@ impl<'a> Plan<'a> {
         lane > 0 && matches!(self.request, Request::Rows { .. }) && !self.is_cold.load(Ordering::Relaxed)
     }
 
-    /// Reads the tensor's bytes positionally. At the first row of a gather that is not cached, it prefetches them all
-    /// before it waits for any.
-    fn fetch(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
-        let bytes = &self.tensor.bytes;
-        if self.rows_to_prefetch().is_none() {
-            bytes.read_at(offset, dst)?;
-        } else if !bytes.read_if_cached(offset, dst)? {
+    /// Whether it can take long enough for an interrupt to matter.
+    fn may_be_long(&self) -> bool {
+        const MANY_ROWS: usize = 32;
+        self.count() * self.output().item_bytes() >= ROW_SHARING.least_bytes
+            || !self.reads_only_the_disk()
+            || matches!(&self.request, Request::Rows { rows, .. } if rows.len() >= MANY_ROWS)
+    }
+
+    /// Copies bytes of `source`. At the first row of a gather that is not cached, it prefetches them all before it waits
+    /// for any.
+    fn fetch(&self, source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
+        if let Some(digest) = &self.digest {
+            let mut windows = (offset..).step_by(self.window_bytes).zip(dst.chunks_mut(self.window_bytes));
+            return windows.try_for_each(|(offset, dst)| digest.read(offset, dst, |dst| copy(source, offset, dst)));
+        }
+        if self.rows_to_prefetch().is_some() {
+            if source.read_if_cached(offset, dst)? {
+                return Ok(());
+            }
             self.turn_cold();
-            bytes.read_at(offset, dst)?;
         }
-        if let Some((mapped, start)) = &self.mapped {
-            mapped.note_read(start + offset..start + offset + dst.len() as u64);
-        }
-        Ok(())
+        source.read_at(offset, dst)
     }
 
     fn rows_to_prefetch(&self) -> Option<(&[u64], usize)> {
@@ -194,30 +222,44 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Bytes that are to be hashed are fetched, so that they come once and whole.
     #[inline]
-    fn suits_mapping(&self, bytes: Range<u64>) -> bool {
-        let Some((mapped, start)) = &self.mapped else { return false };
-        !self.is_cold.load(Ordering::Relaxed) && mapped.suits(start + bytes.start..start + bytes.end)
+    fn suits_mapping(&self, source: &Source, bytes: Range<u64>) -> bool {
+        self.digest.is_none() && !self.is_cold.load(Ordering::Relaxed) && source.suits_mapping(bytes)
     }
 
-    /// Lends `visit` some of the tensor's bytes in the mapping, and says whether they were true.
-    #[inline]
-    fn read_mapped(&self, bytes: Range<u64>, visit: impl FnOnce(&[u8])) -> bool {
-        let Some((mapped, start)) = &self.mapped else { return false };
-        mapped.read(start + bytes.start..start + bytes.end, visit)
-    }
-
-    fn note_mapped_time(&self, elapsed: Duration) {
-        if self.mapped.as_ref().is_some_and(|(mapped, _)| mapped.waited_for_storage(elapsed)) {
+    fn note_mapped_time(&self, source: &Source, elapsed: Duration) {
+        if source.waited_for_storage(elapsed) {
             self.turn_cold();
         }
     }
 }
 
+/// For a read of all of `tensor`.
+#[cold]
+fn start_digest_pass(tensor: &Tensor) -> Result<Option<Box<DigestPass<'_>>>> {
+    if tensor.is_checked() {
+        return Ok(None);
+    }
+    tensor.start_read_ahead(Usage::WholeRead);
+    Ok(DigestPass::start(tensor).map_err(|error| tensor.named(error))?.map(Box::new))
+}
+
+/// Copies from the mapping if that suits, and otherwise positionally.
+fn copy(source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
+    let bytes = offset..offset + dst.len() as u64;
+    let started = Instant::now();
+    if source.suits_mapping(bytes.clone()) && source.read_mapped(bytes, |stored| dst.copy_from_slice(stored)) {
+        source.waited_for_storage(started.elapsed());
+        return Ok(());
+    }
+    source.read_at(offset, dst)
+}
+
 /// `rows` exist, and have `length` elements each.
 pub(super) fn prefetch_rows(tensor: &Tensor, rows: &[u64], length: u64) {
     let blocks = Blocks::of(tensor.dtype);
-    for run in rows.chunk_by(|row, next| row + 1 == *next) {
+    for run in rows.chunk_by(|row, next| row + 1 == *next).take_while(|_| !interrupt::is_interrupted()) {
         let first = run[0] * length;
         tensor.bytes.prefetch(blocks.bytes_of(first..first + run.len() as u64 * length));
     }

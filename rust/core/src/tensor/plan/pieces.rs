@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::Plan;
 use super::cursor::Cursor;
 use crate::error::Result;
+use crate::support::interrupt;
 use crate::support::scratch::SCRATCH_BYTES;
 
 /// A decoded piece is still in the first-level cache when it is copied on.
@@ -74,7 +75,13 @@ impl Plan<'_> {
         let count = (piece_bytes >> item_bytes.ilog2())
             .min(cursor.task.len())
             .min(self.request.adjacent_from(position));
-        if let Err(error) = cursor.read(self, stage, &mut piece[..count * item_bytes]) {
+        let mut read = || {
+            cursor.read(self, stage, &mut piece[..count * item_bytes])?;
+            if cursor.task.is_empty() { self.sources.check_unchanged() } else { Ok(()) }
+        };
+        // A piece of a plain file on a local disk is short, so the caller can look for an interrupt between two.
+        let outcome = if self.reads_only_the_disk() && !self.tensor.is_on_slow_mount() { read() } else { interrupt::watching(read) };
+        if let Err(error) = outcome {
             *self.unclaimed.lock() = 0..0;
             return Err(self.tensor.named(error));
         }

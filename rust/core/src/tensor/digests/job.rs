@@ -1,6 +1,8 @@
 //! One piece of a verification, which one thread does.
 
 use std::hash::{Hash, Hasher as StdHasher};
+use std::ops::Range;
+use std::sync::Arc;
 
 use crate::catalog::{Blob, Check, Encoding, Entry, Layout};
 use crate::dtype::DType;
@@ -9,13 +11,15 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::layout;
 use crate::shard::{JobKey, Shard};
 use crate::support::digest::Hasher;
-use crate::support::scratch::with_scratch;
+use crate::support::interrupt;
+use crate::support::scratch::with_scratch_of;
+use crate::support::verdict::Verdict;
 
 /// Compressed blobs are read in pieces of whole frames, which then need no caching.
 const DECODED_PIECE_BYTES: u64 = 16 << 20;
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Job<'a> {
+pub(crate) struct Job<'a> {
     shard: Same<'a, Shard>,
     work: Work<'a>,
 }
@@ -46,10 +50,19 @@ impl<T> Hash for Same<'_, T> {
     }
 }
 
+/// The digests of `entry` and of its parts.
+pub(super) fn checks_of(entry: &Entry) -> impl Iterator<Item = &Check> {
+    std::iter::once(entry).chain(&entry.extras().parts).flat_map(|array| &array.extras().checks)
+}
+
 impl<'a> Job<'a> {
-    pub(super) fn for_entry(shard: &'a Shard, entry: &'a Entry) -> impl Iterator<Item = Self> {
+    pub(super) fn for_digest(shard: &'a Shard, check: &Check) -> Self {
+        Self { shard: Same(shard), work: Work::Digest(check.clone()) }
+    }
+
+    pub(crate) fn for_entry(shard: &'a Shard, entry: &'a Entry) -> impl Iterator<Item = Self> {
         let arrays = || std::iter::once(entry).chain(&entry.extras().parts);
-        let digests = arrays().flat_map(|array| &array.extras().checks).cloned().map(Work::Digest);
+        let digests = checks_of(entry).cloned().map(Work::Digest);
         let values = arrays().filter(|array| array.extras().strict_values).filter_map(|array| {
             let (Layout::Dense(dense), count) = (&array.layout, array.shape.iter().product()) else {
                 return None;
@@ -62,7 +75,7 @@ impl<'a> Job<'a> {
     }
 
     /// The digests of the whole files that `header` names.
-    pub(super) fn for_files(shard: &'a Shard) -> impl Iterator<Item = Self> {
+    pub(crate) fn for_files(shard: &'a Shard) -> impl Iterator<Item = Self> {
         (1..).zip(&shard.catalog.files).filter_map(|(file, reference)| {
             let size = shard.origins[file as usize].source.as_ref()?.size();
             let check =
@@ -71,7 +84,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.blob().map_or(0, Blob::decoded_length)
     }
 
@@ -83,13 +96,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Whether [`record`](Self::record) has been called for it.
-    pub(super) fn has_passed(&self) -> bool {
-        self.shard.0.verified.0.lock().contains(&self.key())
-    }
-
-    pub(super) fn record(&self) {
-        self.shard.0.verified.0.lock().insert(self.key());
+    pub(crate) fn verdict(&self) -> Arc<Verdict> {
+        self.shard.0.verified.verdict(self.key())
     }
 
     fn key(&self) -> JobKey {
@@ -100,30 +108,27 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(super) fn run(&self) -> Result<()> {
+    pub(crate) fn run(&self) -> Result<()> {
+        self.blame_file(|| self.check())
+    }
+
+    /// Names the file in a failure of `work`. If the file has changed, that is the failure, and not the damage.
+    pub(super) fn blame_file(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let origin = &self.shard.0.origins[self.blob().map_or(0, |blob| blob.file as usize)];
         origin.source()?;
-        self.check().map_err(|error| error.in_file(&origin.path))
+        let outcome = work().map_err(|error| error.in_file(&origin.path));
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::DigestMismatch) {
+            origin.check_unchanged()?;
+        }
+        outcome
     }
 
     fn check(&self) -> Result<()> {
         match &self.work {
-            Work::Digest(Check { blob, digest }) => {
-                let mut hasher = Hasher::like(digest);
-                self.read(blob, |piece| {
-                    hasher.update(piece);
-                    Ok(())
-                })?;
-                let found = hasher.finish();
-                if found == *digest {
-                    return Ok(());
-                }
-                let message = format!("digest mismatch: the bytes give {found}, but {digest} is recorded");
-                Err(Error::new(ErrorKind::DigestMismatch, message))
-            }
+            Work::Digest(check) => self.finish(check, Hasher::like(&check.digest), 0),
             Work::Values(blob, dtype, count) => {
                 let mut rules = ValueRules::new(*dtype, *count);
-                self.read(blob, |piece| {
+                self.read(blob, 0..blob.decoded_length(), |piece| {
                     rules.broken_by(piece).map_or(Ok(()), |rule| Err(Error::malformed(rule)))
                 })
             }
@@ -142,20 +147,41 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn read(&self, blob: &Blob, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Compares the digest. `hasher` has had the bytes before `offset`, and gets the others here.
+    pub(super) fn finish(&self, Check { blob, digest }: &Check, mut hasher: Hasher, offset: u64) -> Result<()> {
+        self.hash(blob, offset..blob.decoded_length(), &mut hasher)?;
+        let found = hasher.finish();
+        if found == *digest {
+            return Ok(());
+        }
+        let message = format!("digest mismatch: the bytes give {found}, but {digest} is recorded");
+        Err(Error::new(ErrorKind::DigestMismatch, message))
+    }
+
+    pub(super) fn hash(&self, blob: &Blob, range: Range<u64>, hasher: &mut Hasher) -> Result<()> {
+        self.read(blob, range, |piece| {
+            hasher.update(piece);
+            Ok(())
+        })
+    }
+
+    fn read(&self, blob: &Blob, range: Range<u64>, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
         let source = layout::open_blob(blob, &self.shard.0.context)?;
-        let size = source.size();
-        let mut read_through = |buffer: &mut [u8]| {
+        let piece_bytes = match blob.encoding == Encoding::Raw || source.is_sequential() {
+            true => source.best_read_bytes() as u64,
+            false => DECODED_PIECE_BYTES,
+        };
+        with_scratch_of(piece_bytes.min(range.end - range.start) as usize, |buffer| {
             let step = buffer.len();
-            (0..size).step_by(step).try_for_each(|offset| {
-                let piece = &mut buffer[..(size - offset).min(step as u64) as usize];
+            range.clone().step_by(step).try_for_each(|offset| {
+                interrupt::check()?;
+                let piece = &mut buffer[..(range.end - offset).min(step as u64) as usize];
                 source.read_at(offset, piece)?;
                 visit(piece)
             })
-        };
-        match blob.encoding == Encoding::Raw || source.is_sequential() {
-            true => with_scratch(read_through),
-            false => read_through(&mut vec![0; size.clamp(1, DECODED_PIECE_BYTES) as usize]),
-        }
+        })
     }
 }

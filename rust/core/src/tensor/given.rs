@@ -1,0 +1,40 @@
+//! Tensors that were given to a checkpoint under new names, and where a tensor in memory lies.
+
+use super::{Kind, Tensor};
+use crate::catalog::Layout;
+
+#[derive(Clone, Copy)]
+pub(super) struct Given {
+    /// Its place among the given tensors, counted from one.
+    number: usize,
+    /// Where its bytes started in their source, if they were one piece of one.
+    start: Option<u64>,
+}
+
+impl Tensor {
+    /// It as the tensor `name` of a checkpoint that is put together from others. `number` counts those from one.
+    pub(crate) fn given_as(self, name: &str, number: usize) -> Self {
+        let given = Given { number, start: self.start_in_source() };
+        Self { given: Some(given), ..self.known_as(name) }
+    }
+
+    /// The number of the [`Source`](crate::Source) in which its row-major bytes lie in one piece, and where they start
+    /// there. A checkpoint's own source is 0. Each tensor that was given to a checkpoint counts as a source too.
+    #[doc(hidden)]
+    pub fn place_in_memory(&self) -> Option<(usize, u64)> {
+        let start = self.start_in_source()?;
+        match (self.given, &self.kind) {
+            (Some(given), _) => Some((given.number, start.saturating_sub(given.start?))),
+            (None, Kind::Stored(stored)) => match &stored.entry().layout {
+                Layout::Dense(dense) => Some((dense.blob.file as usize, start)),
+                _ => None,
+            },
+            (None, _) => None,
+        }
+    }
+
+    fn start_in_source(&self) -> Option<u64> {
+        let (origin, range) = self.in_one_piece().ok()?;
+        origin.on_disk().is_none().then_some(range.start)
+    }
+}

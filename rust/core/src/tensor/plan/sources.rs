@@ -1,0 +1,150 @@
+//! Where a plan gets its bytes: from the tensor, or straight from the parts of one that is split by rows.
+//!
+//! Offsets here count from the start of the plan's tensor.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::store::MappedReads;
+use crate::tensor::{Concat, Tensor};
+
+pub(super) enum Sources<'a> {
+    One(Source<'a>),
+    /// Each is opened for the first of its rows, so a read costs nothing for the parts that it does not touch.
+    Parts(&'a Concat, Box<[OnceLock<Source<'a>>]>),
+}
+
+pub(super) struct Source<'a> {
+    tensor: &'a Tensor,
+    start: u64,
+    /// The guarded mapping of its file, and what to add to an offset to get that in the file, with wrapping.
+    mapped: Option<(Arc<MappedReads>, u64)>,
+}
+
+impl<'a> Sources<'a> {
+    /// For a read of `bytes`, whose digests this checks.
+    #[inline]
+    pub(super) fn of_range(tensor: &'a Tensor, bytes: Range<u64>) -> Result<Self> {
+        let Some(concat) = tensor.split_by_rows().filter(|_| !bytes.is_empty()) else {
+            tensor.prepare_read(bytes)?;
+            return Ok(Self::of_tensor(tensor));
+        };
+        let number = concat.bytes.part_at(bytes.start);
+        let Range { start, end } = concat.bytes.run_of(number);
+        if bytes.end <= end {
+            let part = &concat.parts()[number];
+            part.prepare_read(bytes.start - start..bytes.end - start)?;
+            return Ok(Self::One(Source::new(part, start)));
+        }
+        concat.bytes.shares_of(bytes).try_for_each(|(number, share)| concat.parts()[number].prepare_read(share))?;
+        Ok(Self::of_parts(concat))
+    }
+
+    /// For a gather. Only the digests of small tensors are checked.
+    pub(super) fn of_rows(tensor: &'a Tensor) -> Result<Self> {
+        match tensor.split_by_rows() {
+            Some(concat) => Ok(Self::of_parts(concat)),
+            None => tensor.check_small_digests().map(|()| Self::of_tensor(tensor)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn of_tensor(tensor: &'a Tensor) -> Self {
+        Self::One(Source::new(tensor, 0))
+    }
+
+    fn of_parts(concat: &'a Concat) -> Self {
+        Self::Parts(concat, concat.parts().iter().map(|_| OnceLock::new()).collect())
+    }
+
+    /// The number of the source that has the byte at `offset`, which this opens, and where that source ends.
+    #[inline]
+    pub(super) fn open_at(&self, offset: u64) -> Result<(usize, u64)> {
+        let Self::Parts(concat, opened) = self else { return Ok((0, u64::MAX)) };
+        let number = concat.bytes.part_at(offset);
+        let bytes = concat.bytes.run_of(number);
+        if opened[number].get().is_none() {
+            let part = &concat.parts()[number];
+            part.check_small_digests()?;
+            opened[number].get_or_init(|| Source::new(part, bytes.start));
+        }
+        Ok((number, bytes.end))
+    }
+
+    /// One that [`open_at`](Self::open_at) has given.
+    #[inline]
+    pub(super) fn get(&self, number: usize) -> &Source<'a> {
+        match self {
+            Self::One(source) => source,
+            Self::Parts(_, opened) => opened[number].get().expect("it has been opened"),
+        }
+    }
+
+    /// Fails if a file that has been read was written over.
+    #[inline]
+    pub(super) fn check_unchanged(&self) -> Result<()> {
+        match self {
+            Self::One(source) => source.tensor.check_unchanged(),
+            Self::Parts(_, opened) => {
+                opened.iter().filter_map(OnceLock::get).try_for_each(|source| source.tensor.check_unchanged())
+            }
+        }
+    }
+}
+
+impl<'a> Source<'a> {
+    #[inline]
+    fn new(tensor: &'a Tensor, start: u64) -> Self {
+        let on_disk = tensor.on_disk.as_ref();
+        let mapped = on_disk.and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start.wrapping_sub(start))));
+        Self { tensor, start, mapped }
+    }
+
+    /// Reads positionally.
+    pub(super) fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
+        self.tensor.bytes.read_at(offset - self.start, dst).map_err(|error| self.tensor.named(error))?;
+        self.note_read(offset, dst);
+        Ok(())
+    }
+
+    /// Reads positionally, but returns false, perhaps without the bytes, if they were not cached.
+    pub(super) fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
+        let outcome = self.tensor.bytes.read_if_cached(offset - self.start, dst);
+        let is_cached = outcome.map_err(|error| self.tensor.named(error))?;
+        if is_cached {
+            self.note_read(offset, dst);
+        }
+        Ok(is_cached)
+    }
+
+    fn note_read(&self, offset: u64, bytes: &[u8]) {
+        if let Some((mapped, range)) = self.in_mapping(offset..offset + bytes.len() as u64) {
+            mapped.note_read(range);
+        }
+    }
+
+    #[inline]
+    pub(super) fn suits_mapping(&self, bytes: Range<u64>) -> bool {
+        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.suits(range))
+    }
+
+    /// Lends `visit` some bytes in the mapping, and says whether they were true.
+    #[inline]
+    pub(super) fn read_mapped(&self, bytes: Range<u64>, visit: impl FnOnce(&[u8])) -> bool {
+        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.read(range, visit))
+    }
+
+    /// Whether a read of the mapping that took `elapsed` had to wait for storage.
+    #[inline]
+    pub(super) fn waited_for_storage(&self, elapsed: Duration) -> bool {
+        self.mapped.as_ref().is_some_and(|(mapped, _)| mapped.waited_for_storage(elapsed))
+    }
+
+    #[inline]
+    fn in_mapping(&self, bytes: Range<u64>) -> Option<(&MappedReads, Range<u64>)> {
+        let (mapped, shift) = self.mapped.as_ref()?;
+        Some((mapped, bytes.start.wrapping_add(*shift)..bytes.end.wrapping_add(*shift)))
+    }
+}
