@@ -4,6 +4,8 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::support::text::excerpt;
+
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -141,7 +143,7 @@ impl Error {
 
     /// Names the tensor, unless a nearer caller already has.
     pub(crate) fn in_tensor(mut self, name: &str) -> Self {
-        self.0.tensor.get_or_insert_with(|| name.to_owned());
+        self.0.tensor.get_or_insert_with(|| excerpt(name).to_owned());
         self
     }
 

@@ -136,6 +136,7 @@ fn kind_name(kind: ErrorKind) -> &'static str {
         ErrorKind::InvalidArgument => "InvalidArgument",
         ErrorKind::OutOfBounds => "OutOfBounds",
         ErrorKind::Closed => "Closed",
+        ErrorKind::Interrupted => "Interrupted",
         _ => "Io",
     }
 }

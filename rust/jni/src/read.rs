@@ -86,7 +86,7 @@ natives! {
     }
 
     fn fillPinned(env, plan: Handle<Planned>, dst: Object<'local>, dst_offset: jint) -> bool {
-        if !plan.reads_only_the_disk() {
+        if !plan.suits_pinning() {
             return Ok(false);
         }
         let skipped_bytes = unsigned::<usize>(dst_offset)? * plan.output().item_bytes();

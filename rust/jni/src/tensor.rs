@@ -1,13 +1,16 @@
 //! The natives of Kotlin's `NativeTensor`.
 
+use std::ops::Range;
+
 use jni_sys::{jint, jlong};
 use tensormap::{MappedBytes, Tensor};
 
-use crate::entry::unsigned;
+use crate::entry::{Result, unsigned};
 use crate::handle::Handle;
 use crate::jvm::{Array, ByteArray, Object};
 use crate::jvm_buffer::JvmBuffer;
 use crate::metadata;
+use crate::warm::TensorList;
 use crate::wire::{Reader, Writer};
 
 natives! {
@@ -26,9 +29,9 @@ natives! {
         let mut writer = Writer::default();
         writer.description(tensor.name(), tensor.dtype(), tensor.shape(), tensor.size_in_bytes());
         writer.byte(tensor.is_codes().into());
-        match (tensor.file_range(), tensor.source_range()) {
+        match (tensor.file_range(), tensor.place_in_memory()) {
             (Ok(range), _) => writer.byte(1).path(range.path()).long(range.file_offset()),
-            (_, Some(range)) => writer.byte(2).count(tensor.source_number()).long(range.start),
+            (_, Some((source, start))) => writer.byte(2).count(source).long(start).byte(tensor.is_checked().into()),
             _ => writer.byte(0),
         };
         writer.finish(env)
@@ -75,6 +78,28 @@ natives! {
         Ok(Handle::new(tensor.transpose(unsigned(axis_a)?, unsigned(axis_b)?)?))
     }
 
+    fn reshape(env, tensor: Handle<Tensor>, shape: ByteArray<'local>) -> Handle<Tensor> {
+        let shape = Reader::of(env, shape)?.list(|shape| shape.long() as u64);
+        Ok(Handle::new(tensor.reshape(&shape)?))
+    }
+
+    fn concat(_, parts: Handle<TensorList>, axis: jint) -> Handle<Tensor> {
+        Ok(Handle::new(Tensor::concat(&parts.take(), unsigned(axis)?)?))
+    }
+
+    fn prepareWholeRead(_, tensor: Handle<Tensor>) -> () {
+        Ok(tensor.prepare_whole_read()?)
+    }
+
+    fn prepareCopy(_, tensor: Handle<Tensor>) -> () {
+        Ok(tensor.prepare_copy()?)
+    }
+
+    fn prepareDirectUse(_, tensor: Handle<Tensor>, byte_offset: jlong, length: jint, is_mapping: bool) -> bool {
+        tensor.prepare_direct_use(byte_range(byte_offset, length)?, is_mapping)?;
+        Ok(tensor.is_checked())
+    }
+
     fn unscaled(_, tensor: Handle<Tensor>) -> Handle<Tensor> {
         Ok(Handle::new(tensor.unscaled()))
     }
@@ -105,7 +130,16 @@ natives! {
         Ok(Handle::new(tensor.map()?))
     }
 
+    fn mapToUse(_, tensor: Handle<Tensor>, byte_offset: jlong, length: jint) -> Handle<MappedBytes> {
+        Ok(Handle::new(tensor.map_to_use(byte_range(byte_offset, length)?)?))
+    }
+
     fn mapCopyOnWrite(_, tensor: Handle<Tensor>, byte_offset: jlong, length: jint) -> Handle<MappedBytes> {
         Ok(Handle::new(tensor.map_copy_on_write(unsigned(byte_offset)?, unsigned(length)?)?))
     }
+}
+
+fn byte_range(byte_offset: jlong, length: jint) -> Result<Range<u64>> {
+    let start: u64 = unsigned(byte_offset)?;
+    Ok(start..start + unsigned::<u64>(length)?)
 }

@@ -38,8 +38,6 @@ impl Tensor {
         if self.is_codes() { Err(self.refuse_codes()) } else { Ok(()) }
     }
 
-    pub(crate) fn warn_if_codes(&self) {}
-
     #[cold]
     fn refuse_codes(&self) -> Error {
         self.named(Error::unsupported(

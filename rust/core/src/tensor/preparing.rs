@@ -37,12 +37,10 @@ impl Tensor {
         self.check_all_digests()
     }
 
-    /// For a caller that uses `bytes` where they lie in memory: checks what a read or a mapping of them does, and says
-    /// whether no digest is left to check.
+    /// For a caller that uses `bytes` where they lie in memory: checks what a read or a mapping of them does.
     #[doc(hidden)]
-    pub fn prepare_direct_use(&self, bytes: Range<u64>, is_mapping: bool) -> Result<bool> {
-        self.check_digests_for(bytes, if is_mapping { MAPPED_BYTES } else { ANY_BYTES })?;
-        Ok(self.is_checked())
+    pub fn prepare_direct_use(&self, bytes: Range<u64>, is_mapping: bool) -> Result<()> {
+        self.check_digests_for(bytes, if is_mapping { MAPPED_BYTES } else { ANY_BYTES })
     }
 
     /// To be called before `bytes` are copied or decoded.

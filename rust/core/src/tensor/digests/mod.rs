@@ -50,8 +50,9 @@ impl Tensor {
     }
 
     /// Whether no digest is left to check.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn is_checked(&self) -> bool {
+    pub fn is_checked(&self) -> bool {
         match &self.kind {
             _ if self.read_up_to.is_none() => true,
             Kind::Stored(stored) => stored.verdicts().iter().all(|verdict| verdict.has_passed()),

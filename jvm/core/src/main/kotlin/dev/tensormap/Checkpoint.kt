@@ -135,8 +135,8 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
     }
 
     /**
-     * Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, and the checksums of
-     * other formats. The result tells how many tensors had none.
+     * Reads everything that has a digest, in parallel, and compares: the tensors and shards of .zt, the checksums of other
+     * formats, and the hashes that name files in the Hugging Face cache. The result tells how many tensors had none.
      *
      * @throws DigestMismatchException naming the damaged tensors.
      * @throws MalformedFileException for values that the format forbids.
@@ -160,7 +160,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
      * Starts reading every shard into the page cache in the background, and returns at once.
      *
      * It skips what is cached, shares the work with other processes that warm the same files, and stops before it would
-     * fill the available memory.
+     * fill the available memory. At its end it checks the digests of the tensors that it has read whole.
      */
     @Throws(IOException::class)
     public fun warm(): Warming = selectAll().warm()

@@ -13,7 +13,13 @@ public class OpenOptions private constructor(private val settings: LinkedHashMap
      */
     public fun allowMissingShards(allow: Boolean): OpenOptions = with("allowMissingShards", if (allow) 1 else 0)
 
-    /** Has each load of a tensor [verify][TensorStorage.verify] it, until it has passed once. */
+    /**
+     * By default, a tensor's digest is checked once, by the first call that reads all of it, maps all of it up to 256 MiB, or reads
+     * a part of a tensor of up to 4 MiB.
+     *
+     * With true, each tensor is [verified][TensorStorage.verify] when it is first loaded, whatever its size. With false, only
+     * `verify` checks digests.
+     */
     public fun verifyOnLoad(verify: Boolean): OpenOptions = with("verifyOnLoad", if (verify) 1 else 0)
 
     /**
@@ -32,8 +38,8 @@ public class OpenOptions private constructor(private val settings: LinkedHashMap
     public fun readMethod(method: ReadMethod): OpenOptions = with("readMethod", method.code.toLong())
 
     /**
-     * What loading a tensor warms without being asked. The default is the system property `tensormap.warm`, else the
-     * environment variable `TENSORMAP_WARM`, else [WarmOnUse.OFF]. A failure to warm is logged, and not thrown.
+     * What is warmed without being asked. The default is the system property `tensormap.warm`, else the
+     * environment variable `TENSORMAP_WARM`, else [WarmOnUse.AUTO]. A failure to warm is logged, and not thrown.
      */
     public fun warmOnUse(mode: WarmOnUse): OpenOptions = with("warmOnUse", mode.code.toLong())
 
@@ -53,8 +59,8 @@ public class OpenOptions private constructor(private val settings: LinkedHashMap
     private fun orProperties(): OpenOptions = this
         .orProperty("readMethod", "tensormap.read.method", "auto, read or map") { word ->
             listOf(ReadMethod.AUTO, ReadMethod.READ, ReadMethod.MAP).find { "$it" == word }?.code
-        }.orProperty("warmOnUse", "tensormap.warm", "off, shard or siblings") { word ->
-            listOf(WarmOnUse.OFF, WarmOnUse.SHARD, WarmOnUse.SIBLINGS).find { "$it" == word }?.code
+        }.orProperty("warmOnUse", "tensormap.warm", "auto, off, shard or siblings") { word ->
+            listOf(WarmOnUse.AUTO, WarmOnUse.OFF, WarmOnUse.SHARD, WarmOnUse.SIBLINGS).find { "$it" == word }?.code
         }.orProperty("warmMethod", "tensormap.warm.method", "auto, read or map") { word ->
             listOf(WarmMethod.AUTO, WarmMethod.READ, WarmMethod.MAP).find { "$it" == word }?.code
         }.orProperty("warmThreads", "tensormap.warm.threads", "a count") { word -> word.toIntOrNull()?.takeIf { it >= 0 } }

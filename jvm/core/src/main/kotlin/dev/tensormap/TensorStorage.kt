@@ -10,7 +10,9 @@ import dev.tensormap.internal.jni.NativeVerify
 import dev.tensormap.internal.jni.Selection
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.wire
+import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
+import dev.tensormap.internal.lifetime.Scope
 import dev.tensormap.internal.read.Description
 import dev.tensormap.internal.read.Memory
 import dev.tensormap.internal.read.TensorAccess
@@ -25,7 +27,9 @@ import java.nio.FloatBuffer
  *
  * The `byteBuffer` calls copy nothing. Their buffers stay correct for as long as they are reachable, even after the
  * checkpoint is closed, provided that nobody truncates the file: touching a truncated mapping kills the JVM, as with
- * `FileChannel.map`. All other calls copy, and turn any damage to the file into an [IOException].
+ * `FileChannel.map`. All other calls copy. Any call fails with an [IOException] once the file has been cut or written over,
+ * and with a [DigestMismatchException] if it finds damage: see [OpenOptions.verifyOnLoad]. An interrupt ends a long call with an
+ * `InterruptedIOException`, and leaves the thread interrupted.
  *
  * A tensor from [wrap], [copyOf] or a Tenso packet lies in memory instead of a file. Its `byteBuffer` calls give views
  * of that memory, which are direct if it is, and it has no copy-on-write buffer.
@@ -260,6 +264,7 @@ public class TensorStorage private constructor(
         handle.scope.checkOpen()
         return object : IterableSequence<FloatArray> {
             override fun iterator() = countingIterator(-Math.floorDiv(-elementCount, chunkElements)) { chunk ->
+                if (chunk == 0L) handle.use(NativeTensor::prepareWholeRead)
                 val offset = chunk * chunkElements
                 FloatArray(minOf(chunkElements.toLong(), elementCount - offset).toInt()).also { readFloats(offset, it) }
             }
@@ -304,6 +309,17 @@ public class TensorStorage private constructor(
     public fun transpose(axisA: Int, axisB: Int): TensorStorage = one { NativeTensor.transpose(it, checked(axisA), checked(axisB)) }
 
     /**
+     * A view of the same elements, in row-major order, in another [shape]. It is file-backed if this tensor is.
+     *
+     * @throws IllegalArgumentException if [shape] has a negative size, or another number of elements.
+     */
+    public fun reshape(vararg shape: Long): TensorStorage {
+        NativeLibrary.checkStack()
+        require(shape.all { it >= 0 }) { "tensor '$name': the shape ${shape.asList()} has a negative size" }
+        return one { tensor -> NativeTensor.reshape(tensor, wire { list(shape.asList()) { long(it) } }) }
+    }
+
+    /**
      * A view that reads quantised codes as the numbers that are stored, without their scales. These are not the weights,
      * which [Checkpoint.dequantized] gives. Any other tensor reads as it did.
      */
@@ -334,7 +350,10 @@ public class TensorStorage private constructor(
     @Throws(IOException::class)
     public fun residentBytes(): Long = selection().residentBytes()
 
-    /** Says how its buffers will be touched. Copying reads are not affected. It is a hint, which does nothing on Windows. */
+    /**
+     * Says how its buffers will be touched. That is a hint to the system, which does nothing on Windows. [Access.RANDOM] also
+     * stops [WarmOnUse.AUTO] from warming it.
+     */
     public fun advise(access: Access): Unit = selection().advise(access)
 
     override fun toString(): String = description.toString()
@@ -352,6 +371,11 @@ public class TensorStorage private constructor(
 
     internal fun checkMappable() = mapper.checkMappable()
 
+    /** Checks its digests, so that damage gets no fresh checksum in a packet. */
+    internal fun prepareCopy() {
+        if (memory?.isChecked != true) handle.use(NativeTensor::prepareCopy)
+    }
+
     private fun checked(axis: Int): Int = axis.also { require(it >= 0) { "tensor '$name': the shape $shape has no axis $axis" } }
 
     private fun fitting(count: Long, unit: String, alternatives: String, limit: Int = Int.MAX_VALUE): Int {
@@ -360,9 +384,9 @@ public class TensorStorage private constructor(
         throw UnsupportedOperationException("tensor '$name' has $count $unit, more than an array or a buffer holds; use $alternatives")
     }
 
-    private inline fun one(make: (tensor: Long) -> Long) = handle.use { TensorStorage(handle.scope.own(make(it))) }
+    private inline fun one(crossinline make: (tensor: Long) -> Long) = handle.use { TensorStorage(handle.scope.own(make(it))) }
 
-    private inline fun several(make: (tensor: Long) -> Long): List<TensorStorage> = handle.use { tensor ->
+    private inline fun several(crossinline make: (tensor: Long) -> Long): List<TensorStorage> = handle.use { tensor ->
         val tensors = make(tensor)
         try {
             List(NativeTensor.count(tensors)) { position -> one { NativeTensor.item(tensors, position) } }
@@ -372,6 +396,27 @@ public class TensorStorage private constructor(
     }
 
     public companion object {
+        /**
+         * A view of [parts] side by side along [axis]. They may be views themselves, and of different checkpoints, which must stay
+         * open. It has the name of the first, and is not file-backed. Rows and products go straight to the parts, so a table that
+         * is split by rows over shards is as quick as a whole one. If any part holds quantised codes, so does the result.
+         *
+         * @throws IllegalArgumentException unless there are parts, and they have one dtype, agree on every other axis, and meet at
+         *   the edges of quantised blocks.
+         */
+        @JvmStatic
+        public fun concat(parts: List<TensorStorage>, axis: Int): TensorStorage {
+            NativeLibrary.checkStack()
+            val all = ArrayList(parts)
+            require(all.isNotEmpty()) { "there are no tensors to join" }
+            all[0].checked(axis)
+            val scope = Scope.spanning(all.map { it.handle.scope }, retained = all)
+            // A call on a part keeps their scope from being freed while it takes the result over.
+            return all[0].handle.useOnThisThread {
+                TensorStorage(scope.own(withNativeList(all, { list -> NativeTensor.concat(list, axis) })))
+            }
+        }
+
         /**
          * A tensor over the remaining bytes of [bytes], which are row-major and little-endian.
          * Nothing is copied, so it shows any later change to them. The buffer's position does not move.

@@ -2,7 +2,7 @@ package dev.tensormap
 
 // Each code is a position in a table of rust/jni/src/warm.rs.
 
-/** What loading a tensor warms without being asked. See [OpenOptions.warmOnUse]. */
+/** What is warmed without being asked. See [OpenOptions.warmOnUse]. */
 public class WarmOnUse private constructor(internal val code: Int, private val word: String) {
     override fun toString(): String = word
 
@@ -15,6 +15,13 @@ public class WarmOnUse private constructor(internal val code: Int, private val w
 
         /** The same, and after the first shard all the others are warmed in the background. */
         @JvmField public val SIBLINGS: WarmOnUse = WarmOnUse(2, "siblings")
+
+        /**
+         * On a network or FUSE mount, `byteBuffer` and its relatives, a read of a whole tensor and `dotRows` start warming that tensor
+         * and up to 128 MiB of those after it, in the background. A tensor of over 256 MiB is warmed only by a call that reads all of
+         * it, and one that has been advised [Access.RANDOM] never is. On a local disk, nothing.
+         */
+        @JvmField public val AUTO: WarmOnUse = WarmOnUse(3, "auto")
     }
 }
 

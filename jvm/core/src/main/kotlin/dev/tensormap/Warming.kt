@@ -41,7 +41,7 @@ public class Warming internal constructor(private val handle: NativeHandle) {
      * Waits until it [isDone]. It also returns normally if it [isCancelled] or [isLimitedByMemory]. A virtual thread
      * gives up its carrier meanwhile.
      *
-     * @throws IOException if a read failed, naming the file.
+     * @throws IOException if a read failed, or a tensor that it read whole does not match its digest.
      * @throws InterruptedException if this thread is interrupted. The warming goes on.
      */
     @Throws(IOException::class, InterruptedException::class)

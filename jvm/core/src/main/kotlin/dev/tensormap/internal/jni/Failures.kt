@@ -8,6 +8,7 @@ import dev.tensormap.MissingFileException
 import dev.tensormap.TooManyMappingsException
 import dev.tensormap.UnknownTensorException
 import java.io.IOException
+import java.io.InterruptedIOException
 import java.nio.file.FileAlreadyExistsException
 
 /** Makes the exceptions that native code throws. */
@@ -35,6 +36,7 @@ internal object Failures {
             "InvalidArgument" -> IllegalArgumentException(message)
             "OutOfBounds" -> IndexOutOfBoundsException(message)
             "Closed" -> IllegalStateException(message)
+            "Interrupted" -> InterruptedIOException(message)
             "OutOfMemory" -> OutOfMemoryError("tensormap could not allocate memory")
             else -> RuntimeException("This is a bug in tensormap; please report it: $message")
         }

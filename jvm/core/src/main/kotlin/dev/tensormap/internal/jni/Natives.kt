@@ -77,6 +77,19 @@ internal object NativeTensor {
 
     @JvmStatic external fun transpose(tensor: Long, axisA: Int, axisB: Int): Long
 
+    @JvmStatic external fun reshape(tensor: Long, shape: ByteArray): Long
+
+    @JvmStatic external fun concat(parts: Long, axis: Int): Long
+
+    /** For a caller that reads all of it in pieces. */
+    @JvmStatic external fun prepareWholeRead(tensor: Long)
+
+    /** For a caller that copies it into a packet. */
+    @JvmStatic external fun prepareCopy(tensor: Long)
+
+    /** For a caller that uses bytes where they lie in a buffer. Says whether no digest is left to check. */
+    @JvmStatic external fun prepareDirectUse(tensor: Long, byteOffset: Long, length: Int, isMapping: Boolean): Boolean
+
     @JvmStatic external fun unscaled(tensor: Long): Long
 
     @JvmStatic external fun dotRows(
@@ -92,6 +105,9 @@ internal object NativeTensor {
     )
 
     @JvmStatic external fun map(tensor: Long): Long
+
+    /** Maps all its bytes too, but checks and warms only what using the given ones calls for. */
+    @JvmStatic external fun mapToUse(tensor: Long, byteOffset: Long, length: Int): Long
 
     @JvmStatic external fun mapCopyOnWrite(tensor: Long, byteOffset: Long, length: Int): Long
 }

@@ -64,7 +64,7 @@ internal inline fun <T> withNativeList(tensors: Iterable<TensorStorage>, call: (
     NativeWarm.newList().freedAfter { list ->
         for (tensor in tensors) {
             check(tensor)
-            tensor.handle.use { NativeWarm.addTo(list, it) }
+            tensor.handle.useOnThisThread { NativeWarm.addTo(list, it) }
         }
         call(list)
     }

@@ -117,6 +117,15 @@ internal class Scope(
     companion object {
         private const val CLOSED = Long.MIN_VALUE
 
+        /** For a tensor that is made from tensors of the given scopes. [retained] keeps their buffers reachable. */
+        fun spanning(scopes: List<Scope>, retained: Any): Scope {
+            val first = scopes[0]
+            if (scopes.all { it === first }) return first
+            if (scopes.all { it.root === first.root }) return first.root.child(first.root.closedMessage)
+            // The core refuses its calls once any of their checkpoints is closed.
+            return Scope("the tensor is closed", retained = retained, storeThreads = scopes.firstNotNullOfOrNull { it.storeThreads })
+        }
+
         /** For tensors in memory, which nobody closes. */
         fun over(backing: ByteBuffer) = Scope("the tensor is closed", Collections.singletonList(backing))
     }
@@ -127,7 +136,11 @@ internal class NativeHandle(val scope: Scope, private val address: Long) {
     /** Null once it is known that no call on this object reads a store. */
     @JvmField var storeThreads: StoreThreads? = scope.storeThreads
 
-    inline fun <T> use(call: (address: Long) -> T): T = useOnThisThread(call)
+    /** Like [useOnThisThread], but a virtual thread hands a call that may read a store to a platform thread. */
+    inline fun <T> use(crossinline call: (address: Long) -> T): T {
+        val threads = storeThreads
+        return if (threads != null && threads.isNeeded) threads.call { useOnThisThread(call) } else useOnThisThread(call)
+    }
 
     /** Lends [call] the address, which stays valid until it returns, on any thread. */
     inline fun <T> useOnThisThread(call: (address: Long) -> T): T {

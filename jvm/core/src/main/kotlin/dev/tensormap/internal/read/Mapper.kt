@@ -15,12 +15,12 @@ import java.util.concurrent.locks.LockSupport
 
 /** Makes the direct buffers of one tensor. */
 internal class Mapper(private val handle: NativeHandle, private val description: Description, private val memory: Memory?) {
-    fun checkMappable() = handle.use { tensor -> NativeMemory.free(retryingAfterCollection { NativeTensor.map(tensor) }) }
+    fun checkMappable() = handle.use { tensor -> NativeMemory.free(retryingAfterCollection { NativeTensor.mapToUse(tensor, 0, 0) }) }
 
     /** Never the buffer that JNI made: a `put` on that one would be a segmentation fault. */
     fun readOnly(byteOffset: Long, length: Int): ByteBuffer = memory?.readOnly(byteOffset, length) ?: handle.use { tensor ->
         description.checkBytes(byteOffset, length)
-        val mapping = retryingAfterCollection { NativeTensor.map(tensor) }
+        val mapping = retryingAfterCollection { NativeTensor.mapToUse(tensor, byteOffset, length) }
         wrap(mapping, byteOffset, length).asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN)
     }
 

@@ -3,7 +3,9 @@ package dev.tensormap.internal.read
 import dev.tensormap.DType
 import dev.tensormap.LimitExceededException
 import dev.tensormap.internal.jni.NativeLibrary
+import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.lifetime.NO_COLLECTION
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Scope
 import dev.tensormap.internal.lifetime.collectGarbage
 import java.nio.ByteBuffer
@@ -18,23 +20,27 @@ internal class Memory(
     start: Int,
     private val scope: Scope? = null,
     private val isCodes: Boolean = false,
+    /** The native tensor, for as long as it has a digest that is left to check. */
+    @Volatile private var unchecked: NativeHandle? = null,
 ) {
     /** Shared by threads, so its position never moves. */
     val bytes: ByteBuffer = buffer.slice(start, description.sizeInBytes.toInt()).order(ByteOrder.LITTLE_ENDIAN)
 
+    val isChecked: Boolean get() = unchecked == null
+
     fun readOnly(byteOffset: Long, length: Int): ByteBuffer {
-        checkBytes(byteOffset, length)
+        prepare(byteOffset, length, isMapping = true)
         return bytes.slice(byteOffset.toInt(), length).asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN)
     }
 
     fun readBytes(byteOffset: Long, dst: ByteArray, dstOffset: Int, length: Int) {
-        checkBytes(byteOffset, length)
+        prepare(byteOffset, length)
         bytes.get(byteOffset.toInt(), dst, dstOffset, length)
     }
 
     fun readBytes(byteOffset: Long, dst: ByteBuffer) {
         if (dst.isReadOnly) throw ReadOnlyBufferException()
-        checkBytes(byteOffset, dst.remaining())
+        prepare(byteOffset, dst.remaining())
         dst.put(dst.position(), bytes, byteOffset.toInt(), dst.remaining()).position(dst.limit())
     }
 
@@ -43,13 +49,20 @@ internal class Memory(
         if (description.dtype !== DType.F32 || isCodes) return false
         scope?.checkOpen()
         Objects.checkFromIndexSize(elementOffset, count.toLong(), description.elementCount)
+        checkDigests(elementOffset * Float.SIZE_BYTES, count * Float.SIZE_BYTES, isMapping = false)
         bytes.asFloatBuffer().get(elementOffset.toInt(), dst, dstOffset, count)
         return true
     }
 
-    private fun checkBytes(byteOffset: Long, length: Int) {
+    private fun prepare(byteOffset: Long, length: Int, isMapping: Boolean = false) {
         scope?.checkOpen()
         description.checkBytes(byteOffset, length)
+        checkDigests(byteOffset, length, isMapping)
+    }
+
+    private fun checkDigests(byteOffset: Long, length: Int, isMapping: Boolean) {
+        val handle = unchecked ?: return
+        if (handle.useOnThisThread { NativeTensor.prepareDirectUse(it, byteOffset, length, isMapping) }) unchecked = null
     }
 }
 

@@ -28,7 +28,11 @@ internal class TensorAccess(val handle: NativeHandle) {
         if (place == IN_FILE) handle.storeThreads = null
         buffer = if (place == IN_FILE) BufferHandle.FileBacked(wire.text(), wire.long(), size) else BufferHandle.NotFileBacked(size)
         val backing = if (place == IN_SOURCE) handle.scope.backings.getOrNull(wire.count()) else null
-        memory = backing?.let { Memory(description, it, wire.long().toInt(), handle.scope, isCodes) }
+        memory = backing?.let {
+            val start = wire.long().toInt()
+            val isChecked = wire.byte() != 0
+            Memory(description, it, start, handle.scope, isCodes, unchecked = if (isChecked) null else handle)
+        }
         reader = TensorReader(handle, description)
         mapper = Mapper(handle, description, memory)
         products = Products(handle, description)

@@ -3,6 +3,7 @@ package dev.tensormap.internal.read
 import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeRead
 import dev.tensormap.internal.lifetime.NativeHandle
+import java.io.InterruptedIOException
 import java.lang.ref.Reference
 import java.nio.Buffer
 import java.nio.ByteBuffer
@@ -33,15 +34,17 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
     }
 
     /** Fills the rest of [dst], a ByteBuffer or a FloatBuffer to suit [output]. */
-    fun read(output: Int, first: Long, dst: Buffer) = handle.use { tensor ->
+    fun read(output: Int, first: Long, dst: Buffer) {
+        handle.scope.checkOpen()
         val start = dst.position()
         val count = dst.limit() - start
         checkRange(output, first, count)
         val address = addressIn(dst, start, count)
         when {
-            address != 0L -> NativeRead.readRange(tensor, output, first, count, address)
-            dst.hasArray() -> copyRange(tensor, output, first, count, dst.array(), dst.arrayOffset() + start)
-            else -> copyRange(tensor, output, first, count, dst, start)
+            address != 0L -> handle.use { tensor -> NativeRead.readRange(tensor, output, first, count, address) }
+            needsThisThread(dst) -> throughArray(dst as FloatBuffer, count) { read(output, first, it, count, 0, count) }
+            dst.hasArray() -> handle.use { tensor -> copyRange(tensor, output, first, count, dst.array(), dst.arrayOffset() + start) }
+            else -> handle.use { tensor -> copyRange(tensor, output, first, count, dst, start) }
         }
         Reference.reachabilityFence(dst)
         dst.position(start + count)
@@ -53,21 +56,33 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         if (floats > 0) planRows(tensor, rows, count).runAndFree { plan -> copy(plan, floats, dst, dstOffset) }
     }
 
-    fun gather(rows: Any, count: Int, dst: FloatBuffer) = handle.use { tensor ->
+    fun gather(rows: Any, count: Int, dst: FloatBuffer) {
+        handle.scope.checkOpen()
         val start = dst.position()
         val floats = checkRows(rows, count, start, dst.limit())
         val address = addressIn(dst, start, floats)
-        if (floats > 0) {
-            planRows(tensor, rows, count).runAndFree { plan ->
-                when {
-                    address != 0L -> NativeRead.fill(plan, address)
-                    dst.hasArray() -> copy(plan, floats, dst.array(), dst.arrayOffset() + start)
-                    else -> copy(plan, floats, dst, start)
+        if (address == 0L && needsThisThread(dst)) {
+            throughArray(dst, floats) { gather(rows, count, it, 0) }
+        } else if (floats > 0) {
+            handle.use { tensor ->
+                planRows(tensor, rows, count).runAndFree { plan ->
+                    when {
+                        address != 0L -> NativeRead.fill(plan, address)
+                        dst.hasArray() -> copy(plan, floats, dst.array(), dst.arrayOffset() + start)
+                        else -> copy(plan, floats, dst, start)
+                    }
                 }
             }
         }
         Reference.reachabilityFence(dst)
         dst.position(start + floats)
+    }
+
+    /** Whether another thread would make the call, while [dst] may be confined to this one by its Arena. */
+    private fun needsThisThread(dst: Buffer) = dst is FloatBuffer && dst.isDirect && handle.storeThreads?.isNeeded == true
+
+    private inline fun throughArray(dst: FloatBuffer, count: Int, fill: (FloatArray) -> Unit) {
+        dst.put(dst.position(), FloatArray(count).also(fill))
     }
 
     private fun planRows(tensor: Long, rows: Any, count: Int): Long = when {
@@ -148,13 +163,26 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 /** A range this short is read into the scratch whole, which saves the calls that make and free a plan. */
 private const val ONE_PIECE_ITEMS = 4096
 
-/** Copies the pieces of one lane of [plan] to their places in [dst], which count from [dstOffset]. */
-internal fun copyPieces(plan: Long, lane: Int, dst: Any, dstOffset: Int, tensorName: String) = Scratch.use { scratch ->
-    while (true) {
-        val piece = NativeRead.nextPiece(plan, lane, scratch.address, Scratch.BYTES)
-        if (piece == 0L) break
-        val place = (piece ushr Int.SIZE_BITS).toInt()
-        scratch.copyTo(dst, dstOffset + place, count = piece.toInt(), tensorName)
+/** How long a read goes on once its thread is seen to be interrupted. A short one therefore ends normally, as in the core. */
+private const val GRACE_NANOS = 10_000_000L
+
+/** Copies the pieces of one lane of [plan] to their places in [dst], which count from [dstOffset]. [caller] made the read. */
+internal fun copyPieces(plan: Long, lane: Int, dst: Any, dstOffset: Int, tensorName: String, caller: Thread = Thread.currentThread()) {
+    Scratch.use { scratch ->
+        var wasInterrupted = false
+        var deadline = 0L
+        while (true) {
+            val piece = NativeRead.nextPiece(plan, lane, scratch.address, Scratch.BYTES)
+            if (piece == 0L) break
+            val place = (piece ushr Int.SIZE_BITS).toInt()
+            scratch.copyTo(dst, dstOffset + place, count = piece.toInt(), tensorName)
+            if (wasInterrupted) {
+                if (System.nanoTime() - deadline > 0) throw InterruptedIOException("tensor '$tensorName': the call was interrupted")
+            } else if (caller.isInterrupted) {
+                wasInterrupted = true
+                deadline = System.nanoTime() + GRACE_NANOS
+            }
+        }
     }
 }
 

@@ -69,7 +69,7 @@ internal object Workers {
 
     private fun copyLane(lane: Int) {
         try {
-            copyPieces(plan, lane, checkNotNull(dst), dstOffset, tensorName)
+            copyPieces(plan, lane, checkNotNull(dst), dstOffset, tensorName, checkNotNull(owner.get()))
         } catch (thrown: Throwable) {
             failure.compareAndSet(null, thrown)
         }

@@ -29,7 +29,10 @@ internal class PacketEncoding(private val options: TensoOptions, names: List<Str
 
     fun toBuffer(): ByteBuffer = MemorySink().also(::writeTo).packet()
 
-    fun writeTo(sink: PacketSink) = if (options.checksum || options.compress) encodeTo(sink) else writePlain(sink)
+    fun writeTo(sink: PacketSink) {
+        for (tensor in tensors) tensor.prepareCopy()
+        if (options.checksum || options.compress) encodeTo(sink) else writePlain(sink)
+    }
 
     /** The bodies go straight from the tensors to the sink. */
     private fun writePlain(sink: PacketSink) {
