@@ -1,6 +1,7 @@
 """HDF5 cases that reach the rarer on-disk structures, and files shaped like those of Keras."""
 
 import contextlib
+import ctypes
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -141,6 +142,30 @@ def _unreadable(folder: Path, draw: Draw) -> Opens:
     return save(lambda file, draw: file.update(w=draw.array("F32")), folder, draw)
 
 
+def _shared_messages(folder: Path, draw: Draw) -> Opens:
+    # h5py does not wrap the calls that turn the table on. Its own module leads to the library.
+    library = ctypes.CDLL(h5py.h5p.__file__)
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation_id = ctypes.c_int64(creation.id)
+    attributes, everything_else = 0x1000, 0x082A
+    assert library.H5Pset_shared_mesg_nindexes(creation_id, 2) >= 0
+    for index, messages in enumerate([attributes, everything_else]):
+        assert library.H5Pset_shared_mesg_index(creation_id, index, messages, 0) >= 0
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_LATEST)
+
+    path = folder / "model.h5"
+    with h5py.File(h5py.h5f.create(bytes(path), fcpl=creation, fapl=access)) as file:
+        for name in "first", "second":
+            file.create_dataset(name, data=draw.array("F32", [6, 5]), compression="gzip", fillvalue=2)
+            file[name].attrs["epoch"] = 7
+        # More than eight attributes move out of the header, into a tree.
+        file.attrs.update({f"size_{number}": number for number in range(12)} | {"epoch": 7})
+    with h5py.File(path) as file:
+        metadata = {key: value.item() for key, value in file.attrs.items()}
+    return Opens(path, read_back(path).tensors, metadata)
+
+
 def _truncated(folder: Path, draw: Draw) -> Refused:
     path = save(_datatypes, folder, draw).path
     path.write_bytes(path.read_bytes()[:-9])
@@ -168,6 +193,11 @@ def add_cases(suite: Suite) -> None:
         "many-links",
         "Links in a heap of several blocks, after a user block, in a file of pages.",
         partial(save, _many_links, libver="v108", userblock_size=8192, fs_strategy="page"),
+    )
+    suite.add(
+        "shared-messages",
+        "Shapes, datatypes, filters and attributes that lie in the table of shared messages.",
+        _shared_messages,
     )
     suite.add("external-storage", "A dataset whose bytes are in another file.", _external_storage)
     suite.add("unreadable", "Beside it, unreadable.h5 holds what is only listed.", _unreadable)

@@ -8,6 +8,8 @@ pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
 pub use crate::checkpoint::hub_cache::{cache_folder, token_file};
 pub use crate::store::Kind;
+pub use crate::support::critical::{in_critical_section, is_critical};
+pub use crate::support::interrupt::{set_interrupt_check, watching};
 use crate::tenso::{Encoder, PacketInfo};
 pub use crate::tensor::{Lane, Output, Piece, Plan};
 pub use crate::write::{Conversion, resume_conversion, run_conversion};
@@ -53,22 +55,6 @@ pub fn checkpoint_in_memory(name: &str, source: Arc<dyn Source>) -> Result<Check
 /// A JSON object, within the limits on metadata.
 pub fn parse_json(what: &str, bytes: &[u8]) -> Result<Metadata> {
     crate::catalog::parse_object(what, bytes)
-}
-
-impl Tensor {
-    /// Where its row-major, little-endian bytes lie in the [`Source`](crate::Source) that it came from, if they lie
-    /// there in one piece. It is `None` for a tensor from a file, which has a [`file_range`](Self::file_range).
-    #[doc(hidden)]
-    pub fn source_range(&self) -> Option<Range<u64>> {
-        let (origin, range) = self.in_one_piece().ok()?;
-        origin.on_disk().is_none().then_some(range)
-    }
-
-    /// Which source that is. The first is 0, and the tensors of [`checkpoint_of`] are 1, 2 and so on.
-    #[doc(hidden)]
-    pub fn source_number(&self) -> usize {
-        self.stored_blob().map_or(0, |blob| blob.file as usize)
-    }
 }
 
 impl WriteOptions {

@@ -67,7 +67,7 @@ natives! {
 
     fn writeTensor(env, writer: Handle<Slot>, name: ByteArray<'local>, tensor: Handle<Tensor>) -> () {
         let name = wire::text(env, name)?;
-        writer.with(|writer| writer.write_tensor(&name, &tensor))
+        writer.with(|writer| bridge::watching(|| writer.write_tensor(&name, &tensor)))
     }
 
     fn commit(env, writer: Handle<Slot>) -> ByteArray<'local> {

@@ -57,7 +57,7 @@ fn recorded_digest(array: &Tensor) -> Option<Digest> {
 }
 
 fn hash(array: &Tensor) -> Result<Digest> {
-    array.verify_once()?;
+    array.prepare_copy()?;
     with_scratch(|buffer| {
         let mut hasher = Hasher::xxh3();
         let step = buffer.len();

@@ -266,26 +266,125 @@ fn copy_tree(from: &Path, to: &Path) {
     }
 }
 
-#[test]
-fn a_killed_conversion_to_a_folder_never_pairs_one_models_config_with_the_others_weights() {
-    let target = model(OLD, 3);
-    let source_folder = model(NEW, 1);
-    let source = Checkpoint::open(source_folder.path()).unwrap();
-    let options = WriteOptions::new().overwrite(true).shard_size_in_bytes(3 * TENSOR_BYTES as u64);
+/// What a kill at each step of `conversion` would leave of `folder`.
+fn killed_copies(folder: &Path, conversion: impl FnOnce() -> Result<PathBuf>) -> Vec<tempfile::TempDir> {
     let copies = Rc::new(RefCell::new(Vec::new()));
     let collected = Rc::clone(&copies);
-    let watched = target.path().to_owned();
+    let watched = folder.to_owned();
     HOOK.set(Some(Box::new(move || {
         let copy = tempfile::tempdir().unwrap();
         copy_tree(&watched, copy.path());
         collected.borrow_mut().push(copy);
         Ok(())
     })));
-    crate::convert(&source, target.path(), &options).unwrap();
+    conversion().unwrap();
     HOOK.set(None);
+    copies.take()
+}
+
+/// A model whose tensors' names start with `m.m.`, so that the prefix `m.` can be dropped twice.
+fn model_with_repeated_prefix() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer =
+        CheckpointWriter::create(folder.path().join("model.safetensors"), &WriteOptions::new()).unwrap();
+    for name in ["m.m.a", "m.m.b", "m.m.dropped"] {
+        writer.write_bytes(name, DType::U8, &[1], &[7]).unwrap();
+    }
+    writer.commit().unwrap();
+    fs::write(folder.path().join("config.json"), "{}").unwrap();
+    folder
+}
+
+fn dropping_the_prefix() -> WriteOptions {
+    WriteOptions::new()
+        .overwrite(true)
+        .drop_prefix("m.")
+        .filter(|name| name != "m.m.dropped")
+        .shard_size_in_bytes(1)
+}
+
+fn tensor_names(path: &Path) -> Vec<String> {
+    Checkpoint::open(path).unwrap().tensors().unwrap().iter().map(|info| info.name().to_owned()).collect()
+}
+
+#[test]
+fn a_killed_conversion_in_place_is_applied_once_when_it_is_run_again() {
+    for own in ["", "model.safetensors"] {
+        let folder = model_with_repeated_prefix();
+        let run =
+            |folder: &Path| super::convert_path(folder.join(own), folder.join(own), &dropping_the_prefix());
+        let mut copies = killed_copies(folder.path(), || run(folder.path()));
+        // A run that was killed after its last change has finished, and the next one is a new conversion.
+        copies.retain(|killed| !is_finished(killed.path()));
+        assert!(copies.len() > 10);
+        for killed in copies {
+            run(killed.path()).unwrap();
+            assert_eq!(tensor_names(killed.path()), ["m.a", "m.b"]);
+            assert_eq!(names(killed.path()), names(folder.path()));
+        }
+    }
+}
+
+fn is_finished(folder: &Path) -> bool {
+    let is_pending = |name: &String| name.starts_with('.') && !name.ends_with("lock");
+    !names(folder).iter().any(is_pending) && tensor_names(folder) == ["m.a", "m.b"]
+}
+
+#[test]
+fn another_conversion_after_a_killed_one_in_place_loses_nothing() {
+    let folder = model_with_repeated_prefix();
+    let other = model(NEW, 1);
+    let copies =
+        killed_copies(folder.path(), || super::convert_path(&folder, &folder, &dropping_the_prefix()));
+    let unsettled: Vec<_> = copies.iter().filter(|killed| Checkpoint::open(killed).is_err()).collect();
+    assert!(unsettled.len() > 3);
+    for killed in unsettled {
+        let again = tempfile::tempdir().unwrap();
+        copy_tree(killed.path(), again.path());
+        let as_file =
+            super::convert_path(&other, killed.path().join("model.safetensors"), &WriteOptions::new());
+        assert!(as_file.unwrap_err().to_string().contains("run it again"));
+        let refusal = super::convert_path(&other, killed, &WriteOptions::new()).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::AlreadyExists);
+        let other_filter = dropping_the_prefix().filter(|name| name != "m.m.a");
+        assert!(
+            super::convert_path(&again, &again, &other_filter)
+                .unwrap_err()
+                .to_string()
+                .contains("other options")
+        );
+        for finished in [killed, &again] {
+            assert_eq!(tensor_names(finished.path()), ["m.a", "m.b"]);
+        }
+    }
+}
+
+#[test]
+fn a_killed_conversion_to_a_new_folder_is_run_again_without_overwrite() {
+    let source = model(NEW, 1);
+    fs::create_dir(source.path().join("1_Pooling")).unwrap();
+    fs::write(source.path().join("1_Pooling/config.json"), "{}").unwrap();
+    let target = tempfile::tempdir().unwrap();
+    let run = |target: &Path| super::convert_path(&source, target, &WriteOptions::new());
+    for killed in killed_copies(target.path(), || run(target.path())) {
+        if generation(killed.path()).is_err() {
+            run(killed.path()).unwrap();
+        }
+        assert_eq!(generation(killed.path()).unwrap(), NEW);
+        assert!(killed.path().join("1_Pooling/config.json").exists());
+    }
+}
+
+#[test]
+fn a_killed_conversion_to_a_folder_never_pairs_one_models_config_with_the_others_weights() {
+    let target = model(OLD, 3);
+    let source_folder = model(NEW, 1);
+    let source = Checkpoint::open(source_folder.path()).unwrap();
+    let options = WriteOptions::new().overwrite(true).shard_size_in_bytes(3 * TENSOR_BYTES as u64);
+    let copies = killed_copies(target.path(), || crate::convert(&source, target.path(), &options));
 
     let mut outcomes = BTreeSet::new();
-    for killed in copies.take() {
+    for killed in copies {
         // Other libraries go by the files alone.
         let config = fs::read_to_string(killed.path().join("config.json")).ok();
         let unmarked = after_kill_without_subfolders(killed.path());

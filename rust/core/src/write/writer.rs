@@ -267,7 +267,7 @@ impl CheckpointWriter {
         copied: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         // Damage must not pass into a file with fresh digests.
-        tensor.verify_once()?;
+        tensor.prepare_copy()?;
         let arrays = if accepted.stored.parts.is_empty() { vec![tensor.clone()] } else { tensor.parts()? };
         self.start(accepted)?;
         arrays

@@ -16,7 +16,8 @@ impl File<'_> {
     pub(super) fn attributes(&mut self, header: &ObjectHeader) -> Result<Metadata> {
         let mut attributes = Metadata::new();
         for message in header.all(Kind::Attribute) {
-            self.attribute(message.body.cursor(), message.is_shared, &mut attributes)?;
+            let message = self.resolve(message.body.cursor(), Kind::Attribute, message.is_shared)?;
+            self.attribute(message.cursor(), &mut attributes)?;
         }
         if let Some(info) = header.first(Kind::AttributeInfo) {
             let mut fields = info.body.after(&[0])?;
@@ -25,22 +26,18 @@ impl File<'_> {
                 let heap = self.fractal_heap(address)?;
                 self.btree(fields.address()?, 8, &mut |file, mut record| {
                     let id = record.part(8)?;
-                    if record.byte()? & SHARED != 0 {
-                        return file.attribute(id, true, &mut attributes);
-                    }
-                    let message = file.heap_object(&heap, id)?;
-                    file.attribute(message.cursor(), false, &mut attributes)
+                    let message = match record.byte()? & SHARED {
+                        0 => file.heap_object(&heap, id)?,
+                        _ => file.message_in_table(Kind::Attribute, id)?,
+                    };
+                    file.attribute(message.cursor(), &mut attributes)
                 })?;
             }
         }
         Ok(attributes)
     }
 
-    fn attribute(&mut self, mut fields: Cursor, is_shared: bool, attributes: &mut Metadata) -> Result<()> {
-        if is_shared {
-            log::warn!("an attribute in HDF5's table of shared messages is left out");
-            return Ok(());
-        }
+    fn attribute(&mut self, mut fields: Cursor, attributes: &mut Metadata) -> Result<()> {
         let version = fields.version(1..=3)?;
         let flags = fields.byte().map(|flags| if version == 1 { 0 } else { flags })?;
         let lengths = [fields.number(2)?, fields.number(2)?, fields.number(2)?];

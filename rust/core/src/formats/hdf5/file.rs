@@ -4,6 +4,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::cursor::{Block, Origin, Widths};
 use super::header::Kind;
+use super::shared::SharedTable;
 use crate::catalog::{Blob, FileName, FileReference};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -28,6 +29,7 @@ pub(super) struct File<'a> {
     claimed: HashSet<u64>,
     /// Messages that several objects refer to, by the address of their header.
     pub shared_messages: HashMap<(u64, Kind), Block>,
+    pub shared_table: SharedTable,
     /// The objects of each global heap read so far.
     pub global_heaps: HashMap<u64, HashMap<u64, Vec<u8>>>,
     pub external_files: Vec<FileReference>,
@@ -69,6 +71,7 @@ impl<'a> File<'a> {
             chunk_bytes: 0,
             claimed: HashSet::new(),
             shared_messages: HashMap::new(),
+            shared_table: SharedTable::Absent,
             global_heaps: HashMap::new(),
             external_files: Vec::new(),
             external_numbers: HashMap::new(),
@@ -79,7 +82,10 @@ impl<'a> File<'a> {
         };
         let mut fields = block.cursor();
         let recorded_base = fields.skip(addresses_at)?.address()?;
-        let end = fields.skip(widths.address)?.address()?;
+        if let Some(extension) = fields.optional_address()?.filter(|_| version >= 2) {
+            file.shared_table = SharedTable::InExtension(extension);
+        }
+        let end = fields.address()?;
         if version < 2 {
             if fields.optional_address()?.is_some() {
                 return Err(Error::unsupported("this is one file of an HDF5 family or split set"));

@@ -20,6 +20,7 @@ pub(super) enum Kind {
     Layout,
     Filters,
     Attribute,
+    SharedTable,
     Continuation,
     SymbolTable,
     AttributeInfo,
@@ -38,6 +39,7 @@ impl Kind {
             8 => (Self::Layout, "layout in the object header"),
             11 => (Self::Filters, "filter list in the object header"),
             12 => (Self::Attribute, "attribute in the object header"),
+            15 => (Self::SharedTable, "address of shared messages in the object header"),
             16 => (Self::Continuation, "continuation in the object header"),
             17 => (Self::SymbolTable, "symbol table in the object header"),
             21 => (Self::AttributeInfo, "attribute index in the object header"),
@@ -172,7 +174,7 @@ impl File<'_> {
         }
         let address = match (fields.version(1..=3)?, fields.byte()?) {
             (1, _) => fields.skip(6 + self.widths.length)?.address()?,
-            (3, 1) => return Err(Error::unsupported("it is described in HDF5's table of shared messages")),
+            (3, 1) => return self.message_in_table(kind, fields),
             _ => fields.address()?,
         };
         let body = match self.shared_messages.get(&(address, kind)) {

@@ -26,6 +26,7 @@ mod file;
 mod header;
 mod heap;
 mod links;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod walk;

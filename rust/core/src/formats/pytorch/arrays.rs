@@ -1,21 +1,21 @@
 //! Lists the NumPy arrays among the values that hold no PyTorch tensor.
 //!
-//! Such a value is metadata too, and no metadata may stop a file from opening. So an array that lies past a limit,
-//! or whose name is taken, is left to the metadata with a warning.
+//! Such a value is metadata too, and no metadata may stop a file from opening. So a value whose arrays lie past a
+//! limit is listed as opaque, and an array whose name is taken gets a number after it.
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::children::{Children, is_container, unwrapped};
 use super::metadata::Converter;
 use super::ndarray::Ndarray;
 use super::pickle::{Budget, Item, Marks, Pickle};
 use super::walk::ENTRY_BYTES;
-use crate::catalog::{Catalog, Entry, LONE_TENSOR, Value};
+use crate::catalog::{Catalog, Entry, LONE_TENSOR, Layout, Shape, Value};
+use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
-use crate::support::text::excerpt;
 
 pub(super) struct Arrays<'a> {
     pickle: &'a Pickle,
@@ -27,8 +27,6 @@ pub(super) struct Arrays<'a> {
     budget: Budget,
     entries: Vec<Entry>,
     remainders: BTreeMap<String, Option<Value>>,
-    /// Why some array is not listed.
-    omission: Option<String>,
 }
 
 impl<'a> Arrays<'a> {
@@ -43,7 +41,6 @@ impl<'a> Arrays<'a> {
             budget: Budget::default(),
             entries: Vec::new(),
             remainders: BTreeMap::new(),
-            omission: None,
         }
     }
 
@@ -63,7 +60,11 @@ impl<'a> Arrays<'a> {
         self.ancestors.clear();
         match self.visit(path, item) {
             Err(error) if error.kind() == ErrorKind::LimitExceeded => {
-                self.omission.get_or_insert_with(|| error.to_string());
+                // A copy that leaves the opaque tensor out keeps the whole of the metadata.
+                if let Some(key) = metadata_key {
+                    self.remainders.remove(key);
+                }
+                self.entries.push(unlisted(path.unwrap_or(LONE_TENSOR).to_owned(), &error));
                 Ok(())
             }
             outcome => outcome,
@@ -102,24 +103,26 @@ impl<'a> Arrays<'a> {
     }
 
     /// Adds the arrays to a catalog that has all the other tensors.
-    pub(super) fn add_to(mut self, catalog: &mut Catalog) {
-        if !self.entries.is_empty() {
-            let mut taken: HashSet<String> = catalog.entries.iter().map(|entry| entry.name.clone()).collect();
-            for entry in self.entries {
-                if taken.insert(entry.name.clone()) {
-                    catalog.entries.push(entry);
-                } else {
-                    let name = excerpt(&entry.name);
-                    self.omission.get_or_insert_with(|| format!("two paths spell the name '{name}'"));
-                }
-            }
+    pub(super) fn add_to(self, catalog: &mut Catalog) {
+        catalog.metadata_without_tensors.extend(self.remainders);
+        if self.entries.is_empty() {
+            return;
         }
-        match self.omission {
-            // A copy of the checkpoint then keeps the whole of the metadata.
-            Some(reason) => {
-                catalog.warnings.push(format!("some NumPy arrays are not listed as tensors: {reason}"))
+        // For each name, how many tensors have asked for it.
+        let mut claims: HashMap<_, _> = catalog.entries.iter().map(|entry| (entry.name.clone(), 1)).collect();
+        for mut entry in self.entries {
+            while let Some(count) = claims.get_mut(&entry.name) {
+                *count += 1;
+                entry.name += &format!("#{count}");
             }
-            None => catalog.metadata_without_tensors.extend(self.remainders),
+            claims.insert(entry.name.clone(), 1);
+            catalog.entries.push(entry);
         }
     }
+}
+
+/// Stands for the tensors under `name`, which `error` kept from being listed.
+pub(super) fn unlisted(name: String, error: &Error) -> Entry {
+    let reason = format!("it holds tensors that cannot be listed: {error}");
+    Entry::new(name, DType::UNKNOWN, Shape::new(), Layout::Opaque(reason))
 }

@@ -162,14 +162,17 @@ fn a_numpy_array_must_fill_its_shape() {
 }
 
 #[test]
-fn a_numpy_array_that_cannot_be_listed_is_a_warning() {
-    let taken = describe(&[b"}(\x8c\x03a.0", &vector(), b"\x8c\x01a", &ndarray(2), b"\x85u"]);
-    let deep = describe(&[&vector(), &ndarray(2), &b"\x85".repeat(100), b"\x86"]);
-    for (catalog, words) in [(taken.unwrap(), "the name 'a.0'"), (deep.unwrap(), "nesting")] {
-        assert_eq!(catalog.entries.len(), 1);
-        assert!(catalog.warnings[0].contains(words), "{:?}", catalog.warnings);
-        assert!(catalog.metadata_without_tensors.is_empty());
-    }
+fn a_numpy_array_whose_name_is_taken_gets_a_number() {
+    assert_eq!(names(&[b"}(\x8c\x03a.0", &vector(), b"\x8c\x01a", &ndarray(2), b"\x85u"]), ["a.0", "a.0#2"]);
+}
+
+#[test]
+fn a_numpy_array_past_a_limit_is_listed_as_opaque() {
+    let catalog = describe(&[&vector(), &ndarray(2), &b"\x85".repeat(100), b"\x86"]).unwrap();
+    let [_, deep] = &catalog.entries[..] else { panic!("{} entries", catalog.entries.len()) };
+    assert_eq!(deep.name, "1");
+    assert!(matches!(&deep.layout, Layout::Opaque(reason) if reason.contains("nesting")));
+    assert!(catalog.metadata_without_tensors.is_empty());
 }
 
 #[test]

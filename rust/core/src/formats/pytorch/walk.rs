@@ -1,6 +1,8 @@
 //! Walks a pickle from its root, naming each tensor by the keys, indices and attributes that lead to it.
 
-use super::arrays::Arrays;
+use hashbrown::HashMap;
+
+use super::arrays::{Arrays, unlisted};
 use super::children::{Child, Children, is_container, unwrapped};
 use super::metadata::Converter;
 use super::module::Module;
@@ -11,7 +13,6 @@ use super::tensor::{self, Rebuilder};
 use crate::catalog::{Blob, Catalog, Dense, Encoding, Entry, LONE_TENSOR, Layout, Metadata};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::support::text::{excerpt, listed};
 
 /// What one entry may take besides its name: its extras, and a shape and strides of the highest rank.
 pub(super) const ENTRY_BYTES: usize = 512;
@@ -57,7 +58,7 @@ pub(super) fn collect(pickle: &Pickle, storages: &Storages, root: Root, catalog:
             }
         }
     }
-    catalog.warnings.extend(walk.left_out_of_state_dict());
+    walk.visit_outside_state_dict(&mut found);
     walk.arrays.add_to(catalog);
     Ok(())
 }
@@ -164,18 +165,24 @@ impl Walk<'_> {
         self.visit_children(path, members.state, false, found)
     }
 
-    /// The warning about the attributes of a module that hold tensors which are listed under no name.
-    fn left_out_of_state_dict(&mut self) -> Option<String> {
-        let mut names = Vec::new();
-        for (name, item) in self.outside_state_dict.take()? {
-            if self.reaches_unlisted_tensor(item) {
-                names.push(format!("'{}'", excerpt(&name)));
+    /// Lists the tensors in the other attributes of a module, such as a mask, unless those only repeat its state.
+    fn visit_outside_state_dict(&mut self, found: &mut Found) {
+        let Some(mut attributes) = self.outside_state_dict.take() else { return };
+        // A module that has two names has its attributes under both.
+        let mut verdicts = HashMap::new();
+        attributes.retain(|(_, item)| {
+            *verdicts.entry(item.id()).or_insert_with(|| self.reaches_unlisted_tensor(*item))
+        });
+        for (name, item) in attributes {
+            // An attribute may refer back to the whole model.
+            self.ancestors = Vec::from_iter(self.pickle.root.id());
+            let count = found.entries.len();
+            // What is not state must not stop the state from opening.
+            if let Err(error) = self.visit(Some(&name), item, false, found) {
+                found.entries.truncate(count);
+                found.entries.push(unlisted(name, &error));
             }
         }
-        (!names.is_empty()).then(|| {
-            let names = listed(names.into_iter());
-            format!("the module's state_dict() is listed, which leaves out the tensors in {names}")
-        })
     }
 
     /// Some attributes only repeat what is listed, as the `_flat_weights` of an LSTM do.

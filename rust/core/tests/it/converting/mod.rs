@@ -1,5 +1,7 @@
 //! Conversions, judged by the answers that each format's own library gave for the fixtures.
 
+mod folders;
+
 use std::fs;
 use std::path::PathBuf;
 

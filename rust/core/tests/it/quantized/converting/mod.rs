@@ -1,5 +1,7 @@
 //! A conversion writes weights or parts, and never codes as weights.
 
+mod mixes;
+
 use tensormap::{ErrorKind, convert};
 
 use super::*;
@@ -57,16 +59,49 @@ fn a_cast_of_codes_that_cannot_be_scaled_is_refused() {
 }
 
 #[test]
-fn a_cast_keeps_codes_that_are_integers() {
+fn a_cast_keeps_codes_that_are_integers_and_the_lone_file_decodes() {
     let case = corpus().join("gptq-4");
     let (folder, copy) = cast(&case, WriteOptions::new());
-    assert_eq!(
-        copy.unwrap().tensors().unwrap().len(),
-        Checkpoint::open(&case).unwrap().tensors().unwrap().len()
-    );
-    fs::copy(case.join("config.json"), folder.path().join("config.json")).unwrap();
+    let dtypes = |model: Checkpoint| -> Vec<_> {
+        let name = first_weight(&case);
+        let logical = model.dequantized().unwrap();
+        let info = logical.info(&name).unwrap();
+        info.quantization().unwrap().parts().map(|(_, part)| model.info(part).unwrap().dtype()).collect()
+    };
+    assert_eq!(dtypes(copy.unwrap()), dtypes(Checkpoint::open(&case).unwrap()));
     let name = first_weight(&case);
     assert!(floats_of(&dequantized(folder.path()).tensor(&name).unwrap()) == expected(&case, &name));
+}
+
+#[test]
+fn a_filter_takes_a_weight_by_its_own_name_or_by_that_of_its_codes() {
+    let case = corpus().join("gptq-4");
+    let weight = first_weight(&case);
+    let codes = weight.replace(".weight", ".qweight");
+    for (name, is_wanted) in [(&weight, true), (&weight, false), (&codes, true), (&codes, false)] {
+        let singled_out = name.clone();
+        let (_folder, copy) =
+            cast(&case, WriteOptions::new().filter(move |name| (name == singled_out) == is_wanted));
+        let copy = copy.unwrap();
+        for part in [&codes, &weight.replace(".weight", ".scales")] {
+            assert_eq!(copy.contains(part).unwrap(), is_wanted, "{name} {part}");
+        }
+    }
+}
+
+#[test]
+fn a_writer_that_casts_refuses_codes_unless_they_are_given_on_purpose() {
+    for (case, ending) in [("fp8-block", ".weight"), ("gptq-4", ".qweight")] {
+        let case = corpus().join(case);
+        let codes =
+            Checkpoint::open(&case).unwrap().tensor(&first_weight(&case).replace(".weight", ending)).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let create = |name, options| CheckpointWriter::create(folder.path().join(name), &options).unwrap();
+        let mut casting = create("cast.safetensors", WriteOptions::new().cast(DType::BF16));
+        assert_mentions(&casting.write_tensor("w", &codes).unwrap_err(), &["dequantized()"]);
+        casting.write_tensor("w", &codes.unscaled()).unwrap();
+        create("plain.safetensors", WriteOptions::new()).write_tensor("w", &codes).unwrap();
+    }
 }
 
 #[cfg(feature = "zt")]
@@ -88,6 +123,7 @@ fn parts_in_another_format_are_read_and_verified() {
             let mut damaged = fs::read(place.path()).unwrap();
             damaged[place.file_offset() as usize] ^= 1;
             fs::write(place.path(), damaged).unwrap();
+            let weight = dequantized(folder.path()).tensor(&name).unwrap();
             assert_eq!(weight.verify().unwrap_err().kind(), ErrorKind::DigestMismatch);
         }
     }
