@@ -73,4 +73,4 @@ pub use crate::sys::{Access, MappedBytes};
 pub use crate::tensor::{FileRange, Tensor};
 pub use crate::verify::Verification;
 pub use crate::warm::{Selection, WarmProgress, Warming};
-pub use crate::write::{CheckpointWriter, convert};
+pub use crate::write::{CheckpointWriter, convert, convert_path};

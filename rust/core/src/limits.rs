@@ -9,9 +9,6 @@ pub(crate) const INDEX_BYTES: u64 = 256 << 20;
 /// Bytes in a `config.json`, or another file of settings.
 pub(crate) const CONFIG_BYTES: u64 = 16 << 20;
 
-/// Bytes in a file, such as a tokenizer, that a conversion to a folder copies along.
-pub(crate) const COMPANION_BYTES: u64 = 256 << 20;
-
 /// Files and folders that a conversion to a folder looks at below its source.
 pub(crate) const MODEL_FILES: usize = 1_000_000;
 

@@ -4,18 +4,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::logical::LogicalTensors;
+use super::naming::Numbering;
 use super::shards::{Location, Shards};
 use super::side_files::SideFiles;
 use crate::catalog::Metadata;
 use crate::error::{Error, ErrorKind, Result};
-use crate::quantized::StoredModel;
-use crate::shard::Origin;
+use crate::quantized::{Names, StoredModel};
+use crate::shard::{Origin, Shard};
 use crate::store::DiskFile;
 use crate::tensor::Tensor;
 use crate::warm::FirstUse;
-
-/// These have quantised dtypes or operators of their own, so no scheme applies, whatever config lies beside them.
-const SELF_CONTAINED_FORMATS: [&str; 2] = ["gguf", "onnx"];
 
 pub(super) struct Files {
     pub shards: Shards,
@@ -60,18 +58,29 @@ impl Files {
             None => Tensor::open(self.shards.shard_of(location), location.entry as usize),
         }
     }
-
-    /// This reads no header: without an index all have been read, and neither of those formats has one.
-    pub(super) fn can_have_scheme(&self) -> bool {
-        let first =
-            self.shards.all.iter().find(|shard| shard.is_present()).and_then(|shard| shard.if_opened());
-        first.is_none_or(|shard| !SELF_CONTAINED_FORMATS.contains(&shard.format.name))
-    }
 }
 
 impl StoredModel for Files {
     fn has(&self, name: &str) -> bool {
         self.shards.is_known(name)
+    }
+
+    fn names_under<'a>(&'a self, prefix: &'a str) -> Names<'a> {
+        Box::new(self.shards.known_under(prefix))
+    }
+
+    fn is_partial(&self) -> bool {
+        // An index names the tensors of its missing shards.
+        if self.shards.has_index() {
+            return false;
+        }
+        let numbering = self.shards.path.file_name().and_then(Numbering::of);
+        let present = self.shards.all.iter().filter(|shard| shard.is_present()).count();
+        present < numbering.map_or(self.shards.all.len(), |numbering| numbering.count)
+    }
+
+    fn first_shard(&self) -> Option<&Shard> {
+        Some(self.shards.all.first()?.if_opened()?)
     }
 
     fn tensor(&self, name: &str) -> Result<Option<Tensor>> {

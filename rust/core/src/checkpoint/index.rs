@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
@@ -29,6 +30,8 @@ pub(super) struct Index {
     /// Positions in `rows`.
     by_name: HashTable<u32>,
     hasher: DefaultHashBuilder,
+    /// The rows by name. Only a quantised model needs them so.
+    sorted: OnceLock<Vec<Row>>,
     /// Sorted, and relative to the index's folder.
     shards: Vec<String>,
 }
@@ -127,7 +130,7 @@ impl Index {
             }
         }
         rows.truncate(by_name.len());
-        Ok(Self { text, rows, by_name, hasher, shards })
+        Ok(Self { text, rows, by_name, hasher, sorted: OnceLock::new(), shards })
     }
 
     pub(super) fn shards(&self) -> &[String] {
@@ -150,6 +153,17 @@ impl Index {
         let is_it = |position: &u32| self.rows[*position as usize].name(&self.text) == name;
         let position = *self.by_name.find(self.hasher.hash_one(name), is_it)? as usize;
         Some((position, self.rows[position].shard as usize))
+    }
+
+    pub(super) fn names_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let sorted = self.sorted.get_or_init(|| {
+            let mut rows = self.rows.clone();
+            rows.sort_by_key(|row| row.name(&self.text));
+            rows
+        });
+        let from_first = &sorted[sorted.partition_point(|row| row.name(&self.text) < prefix.as_bytes())..];
+        let names = from_first.iter().filter_map(|row| str::from_utf8(row.name(&self.text)).ok());
+        names.take_while(move |name| name.starts_with(prefix))
     }
 
     /// The name at `position`, and the number of its shard.

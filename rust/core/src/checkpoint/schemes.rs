@@ -1,41 +1,65 @@
-//! What a checkpoint can say about its quantisation scheme without being dequantised.
+//! What a checkpoint can say about its quantised weights without being dequantised.
 
 use super::Checkpoint;
-use crate::dtype::DType;
+use super::files::Files;
+use super::shards::Location;
 use crate::error::Result;
-use crate::quantized;
+use crate::quantized::codes::{self, ScaledModules};
+use crate::quantized::{self, InModel};
 use crate::support::text::excerpt;
 use crate::tensor::Tensor;
+
+impl Files {
+    /// Whether the stored values are not the weights. This reads the settings, but no other header and no data.
+    pub(super) fn holds_codes(&self, location: Location) -> bool {
+        let stored = self.in_model(location);
+        if !needs_a_look(stored) {
+            return false;
+        }
+        match self.recognized(location) {
+            Ok(recognized) => recognized.why_codes(stored).is_some(),
+            // The stored view works whatever state the settings are in.
+            Err(_) => {
+                codes::could_have_lost_scales(&stored.entry.name, stored.entry.dtype)
+                    || ScaledModules::default().scales_beside(stored).is_some()
+            }
+        }
+    }
+}
+
+/// In GGUF, and in a copy of it, floats may be rotated too.
+fn needs_a_look(stored: InModel) -> bool {
+    codes::may_be_codes(stored)
+        || stored.shard.format.name == "gguf"
+        || quantized::has_own_settings(stored.shard)
+}
 
 impl Checkpoint {
     /// Whether `tensor`, which this view lists as `name`, holds codes that must not pass for weights.
     pub(super) fn gives_codes(&self, name: &str, tensor: &Tensor) -> Result<bool> {
-        Ok(!self.is_dequantized && self.holds_codes(name, tensor.dtype()))
-    }
-
-    /// Whether the stored tensor holds codes that lie beside their scales. This reads nothing.
-    pub(crate) fn holds_codes(&self, name: &str, dtype: DType) -> bool {
-        self.family_of_codes(name, dtype).is_some()
+        // This spares a plain tensor a second lookup.
+        let own = tensor.stored().filter(|_| self.files.given.is_empty());
+        let own =
+            own.map(|stored| InModel { model: &*self.files, shard: stored.shard(), entry: stored.entry() });
+        if self.is_dequantized || own.is_some_and(|stored| !needs_a_look(stored)) {
+            return Ok(false);
+        }
+        Ok(self.files.holds_codes(self.locate(name)?))
     }
 
     /// The scheme whose codes this view lists as they are stored, if there is one. This reads every header.
     pub(crate) fn stored_scheme(&self) -> Result<Option<String>> {
-        if self.is_dequantized || !self.files.can_have_scheme() {
+        if self.is_dequantized {
             return Ok(None);
         }
-        let tensors = self.tensors()?;
-        let by_names = tensors.iter().find_map(|info| self.family_of_codes(info.name(), info.dtype()));
-        // A config may also lie beside a copy that has been dequantised.
-        let could_be_codes = |dtype: DType| {
-            quantized::is_small_float(dtype)
-                || matches!(dtype, DType::U8 | DType::I8 | DType::I32 | DType::U32)
+        let files = &*self.files;
+        let Some(&codes) = self.listing()?.iter().find(|location| files.holds_codes(**location)) else {
+            return Ok(None);
         };
-        if by_names.is_none() && !tensors.iter().any(|info| could_be_codes(info.dtype())) {
-            return Ok(None);
-        }
-        // The stored view works whatever state the config is in.
-        let configured = quantized::method_of(&*self.files).ok().flatten();
-        Ok(configured.as_deref().or(by_names).map(|name| excerpt(name).to_owned()))
+        let found = files.names_for_codes(codes).find_map(|name| files.find_at(&name, codes).ok().flatten());
+        let declared = || quantized::method_of(files, files.shards.shard_of(codes)).ok().flatten();
+        let scheme = found.map(|found| found.logical.quantization.scheme().to_owned()).or_else(declared);
+        Ok(Some(excerpt(scheme.as_deref().unwrap_or("quantised")).to_owned()))
     }
 
     /// For the error about an unknown name: how it relates to the other view's names, if it does.
@@ -44,13 +68,7 @@ impl Checkpoint {
             let owner = self.files.owner_of(name).ok()??;
             return Some(format!("it is stored, but as one of the parts of '{}'", excerpt(&owner)));
         }
-        self.stored_scheme().ok()??;
         self.files.find_logical(name).ok()??;
         Some("it is stored as quantised parts, and dequantized() (--dequantize) has it".to_owned())
-    }
-
-    fn family_of_codes(&self, name: &str, dtype: DType) -> Option<&'static str> {
-        let (family, _) = quantized::scales_beside(&self.full_name(name), dtype, &*self.files)?;
-        self.files.can_have_scheme().then_some(family)
     }
 }

@@ -83,6 +83,22 @@ impl Shards {
             || self.listing.get().is_some_and(|listing| self.search(listing, name).is_some())
     }
 
+    /// The names that [`is_known`](Self::is_known) holds of, and that start with `prefix`. One may come twice.
+    pub(super) fn known_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let name = |location: &Location| self.entry(*location).name.as_str();
+        let listing = self.listing.get().map_or(&[][..], Vec::as_slice);
+        let listed = listing[listing.partition_point(|location| name(location) < prefix)..].iter().map(name);
+        // The listing lacks only the tensors of missing shards.
+        let is_listed = !listing.is_empty() && !self.shared.settings.allow_missing_shards;
+        let indexed =
+            self.index.iter().filter(move |_| !is_listed).flat_map(|index| index.names_under(prefix));
+        listed.take_while(move |name| name.starts_with(prefix)).chain(indexed)
+    }
+
+    pub(super) fn has_index(&self) -> bool {
+        self.index.is_some()
+    }
+
     fn search(&self, listing: &[Location], name: &str) -> Option<Location> {
         let found = listing.binary_search_by(|location| self.entry(*location).name.as_str().cmp(name));
         found.ok().map(|position| listing[position])

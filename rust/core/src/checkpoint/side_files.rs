@@ -1,6 +1,6 @@
 //! The JSON files of settings that lie beside the weights. Each is read when it is first needed, and then kept.
 //!
-//! On the local disk they are opened with the weights, so that a later replacement of the folder cannot pair one model's
+//! On the local disk the usual ones are opened with the weights, so that a later replacement of the folder cannot pair one model's
 //! config with another's weights.
 
 use std::path::{Path, PathBuf};
@@ -13,8 +13,21 @@ use crate::shard::{Origin, diagnosis};
 use crate::store::{ReadAt, Store};
 use crate::support::json::without_byte_order_mark;
 
-/// The first is the model's config.
-pub(crate) const SETTINGS_FILES: [&str; 3] = ["config.json", "hf_quant_config.json", "quantize_config.json"];
+/// The first two hold a model's config. The others hold only the settings of its quantisation.
+pub(crate) const SETTINGS_FILES: [&str; 9] = [
+    "config.json",
+    "params.json",
+    "hf_quant_config.json",
+    "quantize_config.json",
+    "quant_config.json",
+    "quantization_config.json",
+    "quantization_map.json",
+    "quanto_qmap.json",
+    "hadamard_packing.json",
+];
+
+/// Each costs a round trip on a network mount, so the rare ones are left until they are needed.
+const OPENED_WITH_THE_WEIGHTS: [&str; 3] = ["config.json", "hf_quant_config.json", "quantize_config.json"];
 
 pub(super) struct SideFiles([SideFile; SETTINGS_FILES.len()]);
 
@@ -30,7 +43,8 @@ impl SideFiles {
         Self(SETTINGS_FILES.map(|name| {
             let path = weights.with_file_name(name);
             // A failure concerns only those who ask for the file, and they try again.
-            let origin = store.is_local().then(|| Origin::open(path.clone(), store).ok()).flatten();
+            let is_opened = store.is_local() && OPENED_WITH_THE_WEIGHTS.contains(&name);
+            let origin = is_opened.then(|| Origin::open(path.clone(), store).ok()).flatten();
             SideFile { path, origin, pairs: OnceLock::new() }
         }))
     }

@@ -23,6 +23,10 @@ const PIECE_FLOATS: usize = 2048;
 
 const WORD_BYTES: u64 = 4;
 
+const TILE_ROWS: u64 = 128;
+const TILE_COLUMNS: u64 = 4;
+const TILE_BYTES: u64 = TILE_ROWS * TILE_COLUMNS;
+
 /// Whatever their width, this many fields are whole 32-bit words.
 const MAX_ALIGNMENT: usize = 32;
 
@@ -34,6 +38,12 @@ pub(super) enum Packing {
     Stream { bits: u32 },
     /// A stream of the 4-bit float along each row.
     E2M1,
+    /// The same, with the high nibble of each byte first.
+    E2M1HighFirst,
+    /// The part's own dtype, whose blocks may run on from one row of this many columns into the next.
+    Blocks { dtype: DType, columns: u64 },
+    /// Bytes of this dtype, in tiles of 128 rows and 4 columns. Within a tile, row `r` starts at `r % 32 × 16 + r / 32 × 4`.
+    Tiled(DType),
     /// Unsigned nibbles that are shuffled within each 32-bit word.
     Shuffled(NibbleOrder),
     /// Nibbles, the high one first, that choose among the 16 floats of another part.
@@ -45,11 +55,18 @@ pub(super) enum Packing {
 }
 
 impl Packing {
+    /// For a part that is read as its own dtype, in rows of `columns`.
+    pub(super) fn of_dtype(dtype: DType, columns: u64) -> Self {
+        if dtype.block_elements() == 1 { Self::Plain(dtype) } else { Self::Blocks { dtype, columns } }
+    }
+
     pub(super) fn bits(&self) -> u32 {
         match self {
-            Self::Plain(dtype) => 8 * dtype.block_bytes() as u32,
+            Self::Plain(dtype) | Self::Tiled(dtype) | Self::Blocks { dtype, .. } => {
+                (8 * dtype.block_bytes() / dtype.block_elements()) as u32
+            }
             Self::Stream { bits } | Self::DownColumns { bits } | Self::LessOne { bits } => *bits,
-            Self::E2M1 | Self::Shuffled(_) | Self::Levels(_) => 4,
+            Self::E2M1 | Self::E2M1HighFirst | Self::Shuffled(_) | Self::Levels(_) => 4,
         }
     }
 
@@ -85,6 +102,13 @@ impl Packed {
         Self::new(tensor, Packing::Plain(dtype), grid.block_rows())
     }
 
+    /// A part with one element of its own dtype for each element of a matrix with `columns`.
+    pub(super) fn elements(tensor: Tensor, columns: u64) -> Self {
+        let rows = tensor.element_count() / columns.max(1);
+        let packing = Packing::of_dtype(tensor.dtype(), columns);
+        Self::new(tensor, packing, rows)
+    }
+
     /// The same bytes, read another way.
     pub(super) fn read_as(self, packing: Packing) -> Self {
         Self { packing, ..self }
@@ -92,6 +116,11 @@ impl Packed {
 
     /// The bytes that hold `tile`.
     pub(super) fn bytes_of(&self, tile: &Tile) -> ByteRows {
+        match self.packing {
+            Packing::Blocks { dtype, columns } => return blocks_of(tile, dtype, columns),
+            Packing::Tiled(_) => return self.tiles_of(tile),
+            _ => {}
+        }
         let Tile { rows, columns: bytes } = self.stored_tile(tile);
         ByteRows {
             start: rows.start * self.row_bytes + bytes.start,
@@ -99,6 +128,42 @@ impl Packed {
             step: self.row_bytes,
             count: (rows.end - rows.start) as usize,
         }
+    }
+
+    /// Each row of the result is one row of stored tiles.
+    fn tiles_of(&self, tile: &Tile) -> ByteRows {
+        let bands = tile.rows.start / TILE_ROWS..tile.rows.end.div_ceil(TILE_ROWS);
+        let tiles = tile.columns.start / TILE_COLUMNS..tile.columns.end.div_ceil(TILE_COLUMNS);
+        let step = TILE_ROWS * self.row_bytes;
+        ByteRows {
+            start: bands.start * step + tiles.start * TILE_BYTES,
+            length: ((tiles.end - tiles.start) * TILE_BYTES) as usize,
+            step,
+            count: (bands.end - bands.start) as usize,
+        }
+    }
+
+    fn read_tiled(&self, dtype: DType, tile: &Tile, dst: &mut [f32]) -> Result<()> {
+        let mut bytes = vec![0; dst.len()];
+        self.tensor.lender().lend(self.tiles_of(tile), |src, step| {
+            for (row, bytes) in tile.rows.clone().zip(bytes.chunks_mut(tile.width())) {
+                let band = (row / TILE_ROWS - tile.rows.start / TILE_ROWS) as usize;
+                let in_tile = row % 32 * 16 + row % TILE_ROWS / 32 * TILE_COLUMNS;
+                for (column, byte) in tile.columns.clone().zip(bytes) {
+                    let number = column / TILE_COLUMNS - tile.columns.start / TILE_COLUMNS;
+                    *byte =
+                        src[band * step + (number * TILE_BYTES + in_tile + column % TILE_COLUMNS) as usize];
+                }
+            }
+        })?;
+        plain(dtype)(&bytes, dst);
+        Ok(())
+    }
+
+    fn read_blocks(&self, columns: u64, tile: &Tile, dst: &mut [f32]) -> Result<()> {
+        let run = if tile.width() as u64 == columns { dst.len() } else { tile.width() };
+        let mut runs = tile.rows.clone().zip(dst.chunks_mut(run));
+        runs.try_for_each(|(row, dst)| self.tensor.read_floats(row * columns + tile.columns.start, dst))
     }
 
     /// The stored rows that hold `tile`, with bytes for columns.
@@ -137,6 +202,18 @@ impl Packed {
         dst: &mut [f32],
         finish: impl Fn(&Tile, &mut [f32]),
     ) -> Result<()> {
+        match self.packing {
+            Packing::Blocks { columns, .. } => self.read_blocks(columns, tile, dst)?,
+            Packing::Tiled(dtype) => {
+                self.read_tiled(dtype, tile, dst).map_err(|error| self.tensor.named(error))?
+            }
+            _ => return self.read_in_pieces(tile, dst, finish),
+        }
+        finish(tile, dst);
+        Ok(())
+    }
+
+    fn read_in_pieces(&self, tile: &Tile, dst: &mut [f32], finish: impl Fn(&Tile, &mut [f32])) -> Result<()> {
         let unpack = self.unpacker()?;
         let whole = self.stored_tile(tile);
         let outcome = self.tensor.lender().lend(self.bytes_of(tile), |src, step| {
@@ -193,6 +270,7 @@ impl Packed {
         Ok(Some(match self.packing {
             Packing::Stream { bits: 4 } => UNSIGNED_NIBBLES,
             Packing::E2M1 => Nibbles { levels: E2M1, order: LOW_FIRST },
+            Packing::E2M1HighFirst => Nibbles { levels: E2M1, order: HIGH_FIRST },
             Packing::Shuffled(order) => Nibbles { order, ..UNSIGNED_NIBBLES },
             Packing::Levels(ref part) => {
                 let mut levels = [0.0; 16];
@@ -208,11 +286,21 @@ impl Packed {
         Ok(match self.packing {
             Packing::Plain(dtype) => Some(plain(dtype)),
             Packing::Stream { bits } => Some(stream(bits)),
-            Packing::E2M1 | Packing::Shuffled(_) | Packing::Levels(_) => self.nibbles()?.map(nibbles),
             Packing::LessOne { bits } => Some(less_one(bits)),
-            Packing::DownColumns { .. } => None,
+            _ => self.nibbles()?.map(nibbles),
         })
     }
+}
+
+/// The rows and columns of whole tiles that hold one scale for each block of `grid`.
+pub(super) fn tiled_shape(grid: &Grid) -> [u64; 2] {
+    [grid.block_rows().next_multiple_of(TILE_ROWS), grid.block_columns().next_multiple_of(TILE_COLUMNS)]
+}
+
+fn blocks_of(tile: &Tile, dtype: DType, columns: u64) -> ByteRows {
+    let first = (tile.rows.start * columns + tile.columns.start) / dtype.block_elements();
+    let end = ((tile.rows.end - 1) * columns + tile.columns.end).div_ceil(dtype.block_elements());
+    ByteRows::one(first * dtype.block_bytes()..end * dtype.block_bytes())
 }
 
 fn plain(dtype: DType) -> Unpack {

@@ -7,10 +7,10 @@ use crate::tensor::{Tensor, Tile};
 
 pub(super) enum Scales {
     Plain(Packed),
-    /// Each is multiplied by one float.
-    Times(Packed, Tensor),
-    /// Each is divided by one float. Multiplying by its reciprocal would change bits.
-    Over(Packed, Tensor),
+    /// Each is multiplied by a second scale.
+    Times(Packed, GlobalScale),
+    /// Each is divided by a second scale. Multiplying by its reciprocal would change bits.
+    Over(Packed, GlobalScale),
     /// One row of them, as `levels[byte] × outer[position / block] + offset`.
     Nested {
         bytes: Packed,
@@ -19,6 +19,29 @@ pub(super) enum Scales {
         block: u64,
         offset: f32,
     },
+}
+
+/// One float for a whole weight, or one for each of its matrices.
+pub(super) struct GlobalScale {
+    pub part: Tensor,
+    /// How many rows of scales share one.
+    pub block_rows: u64,
+}
+
+impl GlobalScale {
+    fn apply(&self, tile: &Tile, mut scales: &mut [f32], combine: impl Fn(f32, f32) -> f32) -> Result<()> {
+        let mut row = tile.rows.start;
+        while row < tile.rows.end {
+            let number = row / self.block_rows;
+            let mut global = [0.0];
+            self.part.read_floats(number, &mut global)?;
+            let end = tile.rows.end.min((number + 1) * self.block_rows);
+            let these = Tile { rows: row..end, columns: tile.columns.clone() }.split_off(&mut scales);
+            these.iter_mut().for_each(|scale| *scale = combine(*scale, global[0]));
+            row = end;
+        }
+        Ok(())
+    }
 }
 
 impl Scales {
@@ -31,14 +54,8 @@ impl Scales {
         let mut scales = stored.read_vec(tile)?;
         match self {
             Self::Plain(_) => {}
-            Self::Times(_, global) => {
-                let [global] = floats_of(global)?;
-                scales.iter_mut().for_each(|scale| *scale *= global);
-            }
-            Self::Over(_, global) => {
-                let [global] = floats_of(global)?;
-                scales.iter_mut().for_each(|scale| *scale /= global);
-            }
+            Self::Times(_, global) => global.apply(tile, &mut scales, |scale, global| scale * global)?,
+            Self::Over(_, global) => global.apply(tile, &mut scales, |scale, global| scale / global)?,
             Self::Nested { levels, outer, block, offset, .. } => {
                 let levels: [f32; 256] = floats_of(levels)?;
                 let mut rest = &mut scales[..];
@@ -62,7 +79,7 @@ impl Scales {
             Self::Plain(stored) => stored.for_each_input(tile, visit),
             Self::Times(stored, global) | Self::Over(stored, global) => {
                 stored.for_each_input(tile, visit);
-                visit(global, None);
+                visit(&global.part, None);
             }
             Self::Nested { bytes, levels, outer, block, .. } => {
                 bytes.for_each_input(tile, visit);

@@ -18,6 +18,14 @@ impl<'a> Settings<'a> {
         Self { file: file.into(), pairs }
     }
 
+    pub(super) fn file(&self) -> &Path {
+        &self.file
+    }
+
+    pub(super) fn pairs(&self) -> &'a Metadata {
+        self.pairs
+    }
+
     pub(super) fn get(&self, key: &str) -> Option<&'a Value> {
         self.pairs.get(key).filter(|value| **value != Value::Null)
     }
@@ -98,6 +106,11 @@ impl<'a> Settings<'a> {
     /// The value that `get`, one of the methods above, finds under `key`.
     pub(super) fn required<T>(&self, key: &str, get: impl Fn(&Self, &str) -> Result<Option<T>>) -> Result<T> {
         get(self, key)?.ok_or_else(|| self.malformed(format!("its quantisation settings lack '{key}'")))
+    }
+
+    /// `key`, unless the settings have only its other name.
+    pub(super) fn either<'k>(&self, key: &'k str, other: &'k str) -> &'k str {
+        if !self.has(key) && self.has(other) { other } else { key }
     }
 
     /// Refuses any text under `key` but `known`, in whatever case.

@@ -92,6 +92,7 @@ fn check_tensor(tensor: &Tensor, answers: &Value) {
         assert!(part == bytes[start..][..part.len()], "{tensor:?} from byte {start}");
     }
     if answers["f32_sha256"].is_string() {
+        let tensor = &tensor.unscaled();
         let floats = floats_of(tensor);
         assert_eq!(answers["f32_sha256"], sha256(bytemuck::cast_slice(&floats)), "{tensor:?}");
         check_ranges_and_rows(tensor, &floats, &mut random);

@@ -46,6 +46,8 @@ pub fn compare(
     if a.dtype() != b.dtype() && tolerance.is_none() {
         return Ok(Some(Difference::Dtype(a.dtype(), b.dtype())));
     }
+    a.prepare_whole_read()?;
+    b.prepare_whole_read()?;
     match compare_values(a, b, tolerance, bar) {
         Err(error) if error.kind() == ErrorKind::Unsupported => {
             let parts_a = a.parts()?;

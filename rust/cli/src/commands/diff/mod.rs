@@ -8,13 +8,13 @@ use std::{panic, thread};
 
 use clap::Args;
 use serde_json::{Value as Json, json};
-use tensormap::{Checkpoint, Result, TensorInfo};
+use tensormap::{Checkpoint, Result, TensorInfo, bridge};
 
 use self::compare::{Difference, Tolerance, compare};
 use super::{Verdict, View};
 use crate::filter::Filter;
 use crate::output::Align::Left;
-use crate::output::Output;
+use crate::output::{Output, complain};
 use crate::{json, progress, text};
 
 #[derive(Args)]
@@ -72,6 +72,14 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
         absolute: arguments.tolerance.unwrap_or(0.0),
         relative: arguments.relative_tolerance.unwrap_or(0.0),
     });
+    for checkpoint in [&a, &b] {
+        if let Some(scheme) = bridge::stored_scheme(checkpoint)? {
+            let path = checkpoint.path().display();
+            complain(&format!(
+                "tensormap: {path} is compared as its stored {scheme} codes; --dequantize compares the weights"
+            ));
+        }
+    }
     differences.extend(compare_all(&a, &b, &shared, tolerance)?);
     differences.sort_unstable_by_key(|(name, _)| *name);
 
@@ -110,7 +118,9 @@ fn compare_all<'a>(
     let work = || -> Result<Vec<_>> {
         let mut found = Vec::new();
         while let Some(name) = tensors.get(next.fetch_add(1, Ordering::Relaxed)).map(TensorInfo::name) {
-            let outcome = a.tensor(name).and_then(|a| compare(&a, &b.tensor(name)?, tolerance, &bar));
+            let outcome = a
+                .tensor(name)
+                .and_then(|a| compare(&a.unscaled(), &b.tensor(name)?.unscaled(), tolerance, &bar));
             let difference = outcome.inspect_err(|_| next.store(tensors.len(), Ordering::Relaxed))?;
             found.extend(difference.map(|difference| (name, difference)));
         }

@@ -14,7 +14,7 @@ use self::statistics::Statistics;
 use super::{Verdict, View};
 use crate::numbers::{self, Number, Numbers};
 use crate::output::Align::Left;
-use crate::output::Output;
+use crate::output::{Output, complain};
 use crate::{json, text};
 
 const VALUES_IN_A_LINE: usize = 8;
@@ -50,6 +50,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<Verdict> {
     let tensor = find(arguments)?;
+    if tensor.is_codes() {
+        complain(
+            "tensormap: these are quantised codes, as they are stored; --dequantize, or dequantized(), gives the weights",
+        );
+    }
+    let tensor = tensor.unscaled();
+    tensor.prepare_whole_read()?;
     let roles: Vec<String> = tensor.parts()?.iter().map(|part| part.name().into()).collect();
     let statistics = Statistics::of(&tensor).map_err(|error| match error.kind() {
         ErrorKind::Unsupported if !roles.is_empty() => {

@@ -36,6 +36,9 @@ pub(super) static FORMAT: Format =
 
 const MAGIC: &[u8; 4] = b"GGUF";
 
+/// ComfyUI-GGUF reshapes a tensor until its rows are whole blocks, and records the true shape under this prefix.
+const SHAPE_PREFIX: &str = "comfy.gguf.orig_shape.";
+
 /// An empty name, no dimensions, a type and an offset.
 const SMALLEST_INFO_BYTES: u64 = 8 + 4 + 4 + 8;
 
@@ -88,8 +91,30 @@ fn describe(source: &Arc<dyn ReadAt>) -> Result<Catalog> {
             Layout::Dense(Dense { byte_order: reader.byte_order, ..Dense::new(blob) }),
         )
     };
-    let entries = placement.into_extents().into_iter().map(entry).collect();
+    let mut entries: Vec<_> = placement.into_extents().into_iter().map(entry).collect();
+    if metadata.range(SHAPE_PREFIX.to_owned()..).next().is_some_and(|(key, _)| key.starts_with(SHAPE_PREFIX))
+    {
+        entries.iter_mut().try_for_each(|entry| restore_shape(entry, &metadata))?;
+    }
     Ok(Catalog { entries, metadata, split, ..Catalog::default() })
+}
+
+fn restore_shape(entry: &mut Entry, metadata: &Metadata) -> Result<()> {
+    let key = [SHAPE_PREFIX, &entry.name].concat();
+    let Some(recorded) = metadata.get(&key) else { return Ok(()) };
+    let size = |value| if let Value::Integer(size) = value { u64::try_from(size).ok() } else { None };
+    let shape: Option<Shape> = match recorded {
+        Value::Array(sizes) if sizes.len() <= limits::RANK => sizes.iter().map(size).collect(),
+        _ => None,
+    };
+    let refusal = || {
+        let message =
+            format!("its metadata {SHAPE_PREFIX}… is not a shape with the elements of {:?}", entry.shape);
+        Error::malformed(message).in_tensor(&entry.name)
+    };
+    entry.shape =
+        shape.filter(|shape| element_count(shape) == element_count(&entry.shape)).ok_or_else(refusal)?;
+    Ok(())
 }
 
 /// Nothing else marks the byte order: a big-endian version has its low half zero when read as little-endian.

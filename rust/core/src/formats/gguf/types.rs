@@ -40,6 +40,7 @@ pub(super) fn dtype(id: u32) -> Result<DType> {
         40 => DType::NVFP4,
         41 => DType::Q1_0,
         42 => DType::Q2_0,
+        43 => DType::F8_E4M3,
         // Forks use ids that ggml gave up: BitNet has 36, and ollama had 4.
         4 | 5 | 31..=33 | 36..=38 => {
             return Err(Error::unsupported(format!(

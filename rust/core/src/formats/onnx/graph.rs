@@ -90,6 +90,7 @@ impl Walk {
     }
 
     fn node(&mut self, message: &Field, scope: &Scope) -> Result<()> {
+        self.listing.add_node(message, scope);
         let mut node = Node::default();
         let mut attributes = None;
         let mut rest = message.bytes()?;

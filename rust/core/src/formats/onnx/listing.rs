@@ -6,7 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::graph::Scope;
-use super::wire::Reader;
+use super::quantization::Quantized;
+use super::wire::{Field, Reader};
 use crate::catalog::{Catalog, Entry, FileName, FileReference, Layout, Metadata, Value};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -15,6 +16,9 @@ use crate::limits;
 
 /// The longest list of integers that may be a shape, or a list of axes or paddings.
 const OPERAND_ITEMS: u64 = 16;
+
+/// No node with an operator, an input and an output is as small.
+const SMALLEST_NODE_BYTES: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -25,6 +29,8 @@ pub(super) enum Role {
 #[derive(Default)]
 pub(super) struct Listing {
     found: Vec<(Entry, Rc<str>, Role)>,
+    /// Each with the prefix of its graph.
+    nodes: Vec<(Field, Rc<str>)>,
     files: Vec<FileReference>,
     file_numbers: HashMap<String, u32>,
 }
@@ -38,6 +44,13 @@ impl Listing {
         Ok(())
     }
 
+    pub(super) fn add_node(&mut self, message: &Field, scope: &Scope) {
+        // An empty node takes two bytes of the file, and would take many more here.
+        if message.length() > SMALLEST_NODE_BYTES {
+            self.nodes.push((message.clone(), Rc::clone(&scope.prefix)));
+        }
+    }
+
     /// The number by which a blob refers to an external file.
     pub(super) fn file(&mut self, location: &str) -> u32 {
         *self.file_numbers.entry_ref(location).or_insert_with(|| {
@@ -47,23 +60,27 @@ impl Listing {
         })
     }
 
-    pub(super) fn into_catalog(self, reader: &mut Reader) -> Result<Catalog> {
+    pub(super) fn into_catalog(mut self, reader: &mut Reader) -> Result<Catalog> {
         let mut uses = HashMap::<&str, usize>::new();
         self.found.iter().for_each(|(entry, ..)| *uses.entry(&entry.name).or_default() += 1);
         let shared: Vec<bool> = self.found.iter().map(|(entry, ..)| uses[entry.name.as_str()] > 1).collect();
         drop(uses);
+        for ((entry, prefix, _), _) in self.found.iter_mut().zip(shared).filter(|(_, shared)| *shared) {
+            reader.charge(prefix.len() as u64)?;
+            entry.name.insert_str(0, prefix);
+        }
+        let entries: Vec<_> = self.found.iter().map(|(entry, ..)| entry).collect();
+        let quantized = Quantized::of(&entries, &self.nodes, reader)?;
+        let parts = quantized.parts();
 
         // Some exporters write no initializers and put every weight, however small, in a `Constant`.
         let has_initializers = self.found.iter().any(|(.., role)| *role == Role::Initializer);
         let context = Context::new(vec![Arc::clone(reader.source())]);
         let mut catalog = Catalog { files: self.files, ..Catalog::default() };
         let mut operands = Metadata::new();
-        for ((mut entry, prefix, role), shared) in self.found.into_iter().zip(shared) {
-            if shared {
-                reader.charge(prefix.len() as u64)?;
-                entry.name.insert_str(0, &prefix);
-            }
-            if has_initializers && role == Role::Attribute && !operands.contains_key(&entry.name) {
+        for (entry, _, role) in self.found {
+            let may_be_operand = has_initializers && role == Role::Attribute && !parts.contains(&entry.name);
+            if may_be_operand && !operands.contains_key(&entry.name) {
                 let value = operand(&entry, &context).map_err(|error| error.in_tensor(&entry.name))?;
                 if let Some(value) = value {
                     operands.insert(entry.name, value);
@@ -74,6 +91,9 @@ impl Listing {
         }
         if !operands.is_empty() {
             catalog.metadata.insert("onnx.constants".to_owned(), Value::Map(operands));
+        }
+        if let Some(summary) = quantized.into_metadata(&catalog.entries) {
+            catalog.metadata.insert("onnx.quantization".to_owned(), summary);
         }
         Ok(catalog)
     }

@@ -18,6 +18,7 @@
 
 mod graph;
 mod listing;
+mod quantization;
 mod sparse;
 mod tensor;
 #[cfg(test)]

@@ -13,28 +13,47 @@
 //!
 //! In 8 bits, `w = (q × X.SCB[n]) × (1 / 127)`, where `X.weight` is I8 [N, K].
 
-use super::{Described, Family, Mark, Scheme};
-use crate::catalog::{self, Metadata, element_count};
+use super::{Described, Family, Scheme};
+use crate::catalog::element_count;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::quantized::keys::Keys;
 use crate::quantized::packed::{Packed, Packing};
-use crate::quantized::parts::{CODES, FLOATS, Parts, SCALES, unpacked, wrong, wrong_shape};
+use crate::quantized::parts::{CODES, FLOATS, Parts, SCALES, unpacked, wrong_shape};
 use crate::quantized::scales::Scales;
 use crate::quantized::settings::Settings;
 use crate::quantized::weight::{Grid, Weight};
 use crate::support::text::excerpt;
-use crate::tensor::Tensor;
 
 const STATES: [&str; 2] = [".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"];
-const STATE_BYTES: u64 = 64 << 10;
 
 /// The dtypes that may label 4-bit codes.
-const LABELS: &[DType] = &[DType::U8, DType::I8, DType::BF16, DType::F16, DType::F32];
+const LABELS: &[DType] = &[DType::U8, DType::I8, DType::BF16, DType::F16, DType::F32, DType::F64];
+
+/// The parts of a weight say all that these do.
+static KEYS: Keys = Keys {
+    harmless: &[
+        "load_in_4bit",
+        "_load_in_4bit",
+        "load_in_8bit",
+        "_load_in_8bit",
+        "bnb_4bit_compute_dtype",
+        "bnb_4bit_quant_type",
+        "bnb_4bit_quant_storage",
+        "bnb_4bit_use_double_quant",
+        "llm_int8_threshold",
+        "llm_int8_skip_modules",
+        "llm_int8_enable_fp32_cpu_offload",
+        "llm_int8_has_fp16_weight",
+    ],
+    ..Keys::NONE
+};
 
 pub(super) static FAMILY: Family = Family {
     name: "bitsandbytes",
     methods: &["bitsandbytes"],
+    keys: Some(&KEYS),
     configure: |_| Ok(Box::new(BitsAndBytes { has_config: true })),
     without_config: Some(|| Box::new(BitsAndBytes { has_config: false })),
     part_endings: &[
@@ -46,10 +65,6 @@ pub(super) static FAMILY: Family = Family {
         (".nested_quant_map", ""),
         (".SCB", ".weight"),
         (".weight_format", ".weight"),
-    ],
-    marks: &[
-        Mark { dtypes: LABELS, codes: "", scales: ".absmax" },
-        Mark { dtypes: &[DType::I8], codes: ".weight", scales: ".SCB" },
     ],
 };
 
@@ -71,7 +86,7 @@ impl Scheme for BitsAndBytes {
             return Ok(None);
         }
         // Each of the calls below fails with the name of a part that is missing.
-        match parts.own_dtype()? {
+        match parts.own_dtype() {
             Some(dtype) if has_four_bit_parts || dtype == DType::U8 => {
                 four_bits(parts, &parts.with_suffix(STATES[0])).map(Some)
             }
@@ -79,13 +94,17 @@ impl Scheme for BitsAndBytes {
             _ => Ok(None),
         }
     }
+
+    fn replaces_conv1d(&self) -> bool {
+        true
+    }
 }
 
 fn four_bits(parts: &mut Parts, state_name: &str) -> Result<Described> {
     let codes = parts.take(CODES, parts.name, LABELS)?;
-    let state_part = parts.take("state", state_name, &[DType::U8])?;
-    let state = read_state(&state_part)?;
-    let state = Settings::new(state_part.file().to_owned(), &state);
+    let state = parts.take_json("state", state_name)?;
+    let state = parts.settings(&state);
+    Keys::NONE.check(&state)?;
     let shape = state.required("shape", Settings::shape)?;
     let count = element_count(&shape).filter(|_| shape.len() <= limits::RANK);
     let Some(count) = count.filter(|count| count.div_ceil(2) == codes.size_in_bytes()) else {
@@ -114,16 +133,6 @@ fn take_scales(parts: &mut Parts, state: &Settings, count: u64) -> Result<Scales
         block,
         offset: state.required("nested_offset", Settings::float)? as f32,
     })
-}
-
-fn read_state(part: &Tensor) -> Result<Metadata> {
-    let size = part.size_in_bytes();
-    if size > STATE_BYTES {
-        return Err(wrong(part, format!("{size} bytes"), "a short JSON object".into()));
-    }
-    let mut json = vec![0; size as usize];
-    part.read_bytes(0, &mut json)?;
-    catalog::parse_object(&format!("its part '{}'", excerpt(part.name())), &json)
 }
 
 fn eight_bits(parts: &mut Parts, module: &str) -> Result<Described> {

@@ -5,9 +5,10 @@
 //!
 //! OpenAI's `original/` files, with `P.blocks` and `P.scales`, are refused.
 
-use super::{Described, Family, Mark, Scheme};
+use super::{Described, Family, Scheme};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::quantized::keys::Keys;
 use crate::quantized::packed::{Packed, Packing};
 use crate::quantized::parts::{CODES, EXPONENTS, Parts, SCALES, wrong_shape};
 use crate::quantized::scales::Scales;
@@ -19,13 +20,10 @@ const BLOCK_BYTES: u64 = 16;
 pub(super) static FAMILY: Family = Family {
     name: "mxfp4",
     methods: &["mxfp4"],
+    keys: Some(&Keys { harmless: &["dequantize"], ..Keys::NONE }),
     configure: |_| Ok(Box::new(GptOss { has_config: true })),
     without_config: Some(|| Box::new(GptOss { has_config: false })),
     part_endings: &[("_blocks", ""), ("_scales", "")],
-    marks: &[
-        Mark { dtypes: &[DType::U8], codes: "_blocks", scales: "_scales" },
-        Mark { dtypes: &[DType::U8], codes: ".blocks", scales: ".scales" },
-    ],
 };
 
 struct GptOss {

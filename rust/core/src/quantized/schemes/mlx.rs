@@ -12,9 +12,10 @@
 
 use std::collections::HashMap;
 
-use super::{Described, Family, Mark, Scheme};
+use super::{Described, Family, Scheme};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::quantized::keys::Keys;
 use crate::quantized::packed::Packing;
 use crate::quantized::parts::{EXPONENTS, FLOATS, Parts, SCALES, unpacked};
 use crate::quantized::scales::Scales;
@@ -24,10 +25,11 @@ use crate::quantized::weight::{Grid, Weight};
 pub(super) static FAMILY: Family = Family {
     name: "mlx",
     methods: &["mlx"],
+    // A `global_scale` shows as a part, and is refused as one.
+    keys: Some(&Keys { used: &["bits", "group_size", "mode"], harmless: &["global_scale"], ..Keys::NONE }),
     configure,
     without_config: None,
     part_endings: &[(".scales", ".weight"), (".biases", ".weight")],
-    marks: &[Mark { dtypes: &[DType::U32], codes: ".weight", scales: ".scales" }],
 };
 
 struct Mlx {
@@ -65,17 +67,15 @@ fn layer(settings: &Settings) -> Result<Layer> {
 impl Scheme for Mlx {
     fn describe(&self, parts: &mut Parts) -> Result<Option<Described>> {
         let Some(module) = parts.module() else { return Ok(None) };
-        if parts.own_dtype()? != Some(DType::U32) {
+        if parts.own_dtype() != Some(DType::U32) {
             return Ok(None);
         }
         let name = |part| format!("{module}.{part}");
         let layer = self.by_module.get(module).unwrap_or(&self.usual);
         let (codes, shape) = unpacked(parts.take_codes(parts.name, &[DType::U32])?, layer.codes.clone())?;
-        parts.refuse_part(&name("global_scale"))?;
         let grid = Grid::new(&shape, [1, layer.group_size]);
         let (scales, biases) = match layer.byte_scales {
             Some(dtype) => {
-                parts.refuse_part(&name("biases"))?;
                 let labels = if dtype == DType::F8_E8M0 { EXPONENTS } else { &[DType::U8, DType::F8_E4M3] };
                 (
                     parts.take_blocks(SCALES, &name("scales"), labels, &grid)?.read_as(Packing::Plain(dtype)),
@@ -89,5 +89,9 @@ impl Scheme for Mlx {
         };
         let weight = Weight { biases, ..Weight::scaled(codes, grid, Scales::Plain(scales)) };
         Ok(Some(Described::new(&shape, weight)))
+    }
+
+    fn names_weights(&self) -> bool {
+        !self.by_module.is_empty()
     }
 }

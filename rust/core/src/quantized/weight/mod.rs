@@ -3,10 +3,16 @@
 //! It works in the order in which the codes are stored, and keeps nothing between reads. Each read takes from every part
 //! just what its tile needs.
 
+mod grid;
 mod one_pass;
+mod rotation;
+mod symmetric;
 
 use std::ops::Range;
 
+pub(super) use self::grid::Grid;
+pub(super) use self::rotation::Unrotated;
+pub(super) use self::symmetric::SymmetricZeros;
 use super::packed::{Packed, Packing};
 use super::scales::Scales;
 use crate::dtype::DType;
@@ -21,64 +27,6 @@ const TILE_FLOATS: usize = 32 << 10;
 
 /// Adding it changes no float, not even the sign of a zero.
 const NO_BIAS: f32 = -0.0;
-
-/// A stack of matrices, each cut into blocks that share a scale. The blocks at the far edges may be short.
-#[derive(Clone)]
-pub(super) struct Grid {
-    /// The axes before the last two.
-    stack: Vec<u64>,
-    rows: u64,
-    columns: u64,
-    block: [u64; 2],
-}
-
-impl Grid {
-    /// `shape` has at least two axes.
-    pub(super) fn new(shape: &[u64], block: [u64; 2]) -> Self {
-        let [ref stack @ .., rows, columns] = *shape else { unreachable!("a weight has two axes") };
-        // A block as wide as its axis is reported as such, however that was spelled.
-        let fit = |size: u64, axis: u64| if size == super::settings::WHOLE_AXIS { axis } else { size }.max(1);
-        Self { stack: stack.to_vec(), rows, columns, block: [fit(block[0], rows), fit(block[1], columns)] }
-    }
-
-    /// One scale serves the whole stack.
-    pub(super) fn one_block(shape: &[u64]) -> Self {
-        let (columns, rows) = shape.split_last().expect("a weight has two axes");
-        let flat = [rows.iter().product(), *columns];
-        Self::new(&flat, flat)
-    }
-
-    /// That of a part with one number for each block.
-    pub(super) fn shape_of_blocks(&self) -> Vec<u64> {
-        [&self.stack[..], &[self.rows.div_ceil(self.block[0]), self.block_columns()]].concat()
-    }
-
-    /// The rows of blocks in all the matrices.
-    pub(super) fn block_rows(&self) -> u64 {
-        self.stack.iter().product::<u64>() * self.rows.div_ceil(self.block[0])
-    }
-
-    pub(super) fn block_columns(&self) -> u64 {
-        self.columns.div_ceil(self.block[1])
-    }
-
-    fn block_row_of(&self, row: u64) -> u64 {
-        // Divisions show in the time of a narrow tile, so the usual cases spare them.
-        match self.block[0] {
-            1 => row,
-            height if row < self.rows => row / height,
-            height => row / self.rows * self.rows.div_ceil(height) + row % self.rows / height,
-        }
-    }
-
-    /// The blocks that `tile` touches.
-    fn blocks_of(&self, tile: &Tile) -> Tile {
-        Tile {
-            rows: self.block_row_of(tile.rows.start)..self.block_row_of(tile.rows.end - 1) + 1,
-            columns: tile.columns.start / self.block[1]..tile.columns.end.div_ceil(self.block[1]),
-        }
-    }
-}
 
 /// A part that gives each row, or each column, its block along that axis.
 pub(super) enum GroupIndices {
@@ -97,6 +45,11 @@ pub(super) struct Weight {
     pub group_indices: Option<GroupIndices>,
     /// Multiplies every value at the end.
     pub last_factor: Option<f32>,
+    /// Whether the scales divide the codes. No such scheme has zero points, biases or group indices.
+    pub divides: bool,
+    /// A float for each row, which divides its values at the end.
+    pub row_divisors: Option<Tensor>,
+    pub symmetric_zeros: Option<SymmetricZeros>,
 }
 
 /// The zero points, scales and biases of some blocks.
@@ -133,6 +86,9 @@ impl Weight {
             biases: None,
             group_indices: None,
             last_factor: None,
+            divides: false,
+            row_divisors: None,
+            symmetric_zeros: None,
         }
     }
 
@@ -185,6 +141,7 @@ impl Weight {
                     &groups[(piece.columns.start - tile.columns.start) as usize..],
                     first_block,
                 ),
+                None if self.divides => self.divide_in_order(rows, piece),
                 None => self.rescale_in_order(rows, piece),
             }
             if let Some(factor) = self.last_factor {
@@ -201,8 +158,13 @@ impl Weight {
             None => Ok(vec![absent; scales.len()]),
         };
         let mut zeros = read(&self.zero_points, self.offset)?;
-        if self.zero_points.is_some() && self.offset != 0.0 {
-            zeros.iter_mut().for_each(|zero| *zero += self.offset);
+        if let Some(part) = &self.zero_points {
+            let correction =
+                self.symmetric_zeros.as_ref().map_or(Ok(0.0), |zeros| zeros.correction(part, &self.grid))?;
+            let offset = self.offset + correction;
+            if offset != 0.0 {
+                zeros.iter_mut().for_each(|zero| *zero += offset);
+            }
         }
         let biases = read(&self.biases, NO_BIAS)?;
         Ok(BlockFactors { blocks, zeros, scales, biases })
@@ -217,6 +179,16 @@ impl Weight {
         }
         let [first, group] = self.group_lengths(tile);
         rows.for_each(|(values, factors)| (routines.rescale_groups)(values, first, group, factors));
+    }
+
+    fn divide_in_order<'a>(&self, rows: impl Iterator<Item = (&'a mut [f32], Factors<'a>)>, tile: &Tile) {
+        let [first, group] = self.group_lengths(tile);
+        for (values, factors) in rows {
+            let (head, rest) = values.split_at_mut(first);
+            for (values, scale) in [head].into_iter().chain(rest.chunks_mut(group)).zip(factors.scales) {
+                values.iter_mut().for_each(|value| *value /= scale);
+            }
+        }
     }
 
     fn dot_fp8(&self, kernel: ScaledDot, tile: &Tile, x: &[f32], sums: &mut [f64]) -> Result<()> {
@@ -246,8 +218,10 @@ impl Weight {
 
 impl Derivation for Weight {
     fn dot(&self, tile: &Tile, x: &[f32], sums: &mut [f64]) -> Option<Result<()>> {
-        let is_only_scaled =
-            self.zero_points.is_none() && self.biases.is_none() && self.group_indices.is_none();
+        let is_only_scaled = self.zero_points.is_none()
+            && self.biases.is_none()
+            && self.group_indices.is_none()
+            && !self.divides;
         let is_fp8 = matches!(self.codes.packing, Packing::Plain(DType::F8_E4M3));
         let group = self.grid.block[1];
         let has_whole_steps = group >= self.grid.columns || (group | tile.columns.start).is_multiple_of(16);
@@ -256,11 +230,19 @@ impl Derivation for Weight {
     }
 
     fn shape(&self) -> [u64; 2] {
-        [self.grid.stack.iter().product::<u64>() * self.grid.rows, self.grid.columns]
+        [self.grid.all_rows(), self.grid.columns]
     }
 
     fn read(&self, tile: &Tile, dst: &mut [f32]) -> Result<()> {
-        self.read_in_pieces(tile, TILE_FLOATS, dst)
+        self.read_in_pieces(tile, TILE_FLOATS, dst)?;
+        if let Some(part) = &self.row_divisors {
+            let mut divisors = vec![0.0; tile.height()];
+            part.read_floats(tile.rows.start, &mut divisors)?;
+            for (values, divisor) in dst.chunks_mut(tile.width()).zip(divisors) {
+                values.iter_mut().for_each(|value| *value /= divisor);
+            }
+        }
+        Ok(())
     }
 
     fn for_each_input(&self, tile: &Tile, visit: &mut dyn FnMut(&Tensor, Option<ByteRows>)) {
@@ -281,6 +263,9 @@ impl Derivation for Weight {
         self.scales.for_each_input(&blocks, visit);
         for part in [&self.zero_points, &self.biases].into_iter().flatten() {
             part.for_each_input(&blocks, visit);
+        }
+        if let Some(part) = &self.row_divisors {
+            visit(part, None);
         }
     }
 }

@@ -15,7 +15,8 @@ impl Weight {
         block_rows: &[u64],
         dst: &mut [f32],
     ) -> Result<bool> {
-        if self.last_factor.is_some() || matches!(self.group_indices, Some(GroupIndices::OfColumns(_))) {
+        let has_other_steps = self.last_factor.is_some() || self.divides;
+        if has_other_steps || matches!(self.group_indices, Some(GroupIndices::OfColumns(_))) {
             return Ok(false);
         }
         let outcome = if self.has_fields_in_whole_words() {

@@ -34,7 +34,7 @@ fn check_case(case: &Path, method: ReadMethod) {
             .tensors()
             .unwrap()
             .iter()
-            .for_each(|info| drop(floats_of(&stored.tensor(info.name()).unwrap())));
+            .for_each(|info| drop(floats_of(&stored.tensor(info.name()).unwrap().unscaled())));
     }
     let tensors = answers["tensors"].as_object().unwrap();
     for (name, answer) in tensors {
@@ -163,6 +163,8 @@ fn the_description_gives_the_bits_the_block_and_the_parts() {
 #[test]
 fn a_model_with_no_scheme_gives_the_same_tensors() {
     let cases = folders_in(&fixtures()).into_iter().flat_map(|format| folders_in(&format));
+    // That one has int8 values beside their scales.
+    let cases = cases.filter(|case| !case.ends_with("pytorch/parts"));
     for stored in cases.filter_map(|case| Checkpoint::open(sound_checkpoint_in(&case)?).ok()) {
         let model = stored.dequantized().unwrap();
         assert_eq!(format!("{:?}", model.tensors().unwrap()), format!("{:?}", stored.tensors().unwrap()));

@@ -4,6 +4,7 @@ use super::CompressedTensors;
 use super::targets::Targets;
 use crate::catalog::Value;
 use crate::error::Result;
+use crate::quantized::keys::Keys;
 use crate::quantized::settings::{Settings, WHOLE_AXIS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,6 +14,7 @@ pub(super) enum Format {
     Floats,
     NvFp4,
     MxFp4,
+    MxFp8,
     /// The weights are stored unquantised.
     Dense,
 }
@@ -28,15 +30,56 @@ pub(super) struct Group {
     pub block: Option<[u64; 2]>,
 }
 
-const FORMATS: &[&str] =
-    &["pack-quantized", "int-quantized", "float-quantized", "nvfp4-pack-quantized", "mxfp4-pack-quantized"];
+const FORMATS: &[&str] = &[
+    "pack-quantized",
+    "int-quantized",
+    "float-quantized",
+    "nvfp4-pack-quantized",
+    "mxfp4-pack-quantized",
+    "mxfp8-quantized",
+];
+
+pub(super) static KEYS: Keys = Keys {
+    used: &[
+        "format",
+        "version",
+        "sparsity_config",
+        "targets",
+        "weights",
+        "num_bits",
+        "type",
+        "symmetric",
+        "strategy",
+        "group_size",
+        "block_structure",
+        "actorder",
+    ],
+    harmless: &[
+        "quantization_status",
+        "global_compression_ratio",
+        "run_compressed",
+        "dequantize",
+        "use_optimized_inference",
+        "input_activations",
+        "output_activations",
+        "kv_cache_scheme",
+        "dynamic",
+        "observer",
+        "observer_kwargs",
+        "scale_dtype",
+        "zp_dtype",
+        "moe_sparsity_config",
+        "global_sparsity",
+        "sparsity_structure",
+        "registry_requires_subclass",
+    ],
+    refused: &["transform_config", "sub_block_structure", "scale_block_structure"],
+    by_module: &["config_groups"],
+};
 
 pub(super) fn read(settings: &Settings) -> Result<CompressedTensors> {
     if let Some(sparsity) = settings.section("sparsity_config")? {
         sparsity.check_variant("format", &["dense"])?;
-    }
-    if settings.section("transform_config")?.is_some_and(|transforms| !transforms.is_empty()) {
-        return Err(settings.unsupported("a transform_config, which means rotated weights, is not supported"));
     }
     let mut groups = Vec::new();
     let mut targets = Vec::new();
@@ -64,6 +107,7 @@ fn group(format_name: &str, weights: &Settings, version: Option<&str>) -> Result
         ("float-quantized" | "naive-quantized", "float", 8) => Format::Floats,
         ("nvfp4-pack-quantized", "float", 4) => Format::NvFp4,
         ("mxfp4-pack-quantized", "float", 4) => Format::MxFp4,
+        ("mxfp8-quantized", "float", 8) => Format::MxFp8,
         ("dense", ..) => Format::Dense,
         _ => {
             return Err(weights.unknown_variant(

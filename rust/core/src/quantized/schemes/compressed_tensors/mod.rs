@@ -5,6 +5,7 @@
 //! | `pack-quantized` | `X.weight_packed` I32, a stream for each row, offset by 2^(b − 1) | (q − z) × s |
 //! | `int-quantized` | `X.weight` I8 | (q − z) × s |
 //! | `float-quantized` | `X.weight` F8_E4M3 | q × s |
+//! | `mxfp8-quantized` | the same, with E8M0 scales | q × s |
 //! | `nvfp4-pack-quantized` | `X.weight_packed` U8, E2M1 | q × (s ÷ `X.weight_global_scale`) |
 //! | `mxfp4-pack-quantized` | the same, with E8M0 scales | q × s |
 //!
@@ -13,11 +14,12 @@
 //! column's group.
 
 mod config;
+mod patterns;
 mod targets;
 
 use self::config::{Format, Group};
 use self::targets::{Match, Targets};
-use super::{Described, Family, Mark, Scheme};
+use super::{Described, Family, Scheme};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::quantized::packed::{Packed, Packing};
@@ -28,7 +30,8 @@ use crate::tensor::Tensor;
 
 pub(super) static FAMILY: Family = Family {
     name: "compressed-tensors",
-    methods: &["compressed-tensors", "compressed_tensors"],
+    methods: &["compressed-tensors", "compressed_tensors", "sparseml"],
+    keys: Some(&config::KEYS),
     configure: |settings| Ok(Box::new(config::read(settings)?)),
     without_config: None,
     part_endings: &[
@@ -38,10 +41,6 @@ pub(super) static FAMILY: Family = Family {
         (".weight_shape", ".weight"),
         (".weight_g_idx", ".weight"),
         (".weight_global_scale", ".weight"),
-    ],
-    marks: &[
-        Mark { dtypes: &[DType::I32, DType::U8], codes: ".weight_packed", scales: ".weight_scale" },
-        Mark { dtypes: &[DType::I8], codes: ".weight", scales: ".weight_scale" },
     ],
 };
 
@@ -54,7 +53,7 @@ impl Scheme for CompressedTensors {
     fn describe(&self, parts: &mut Parts) -> Result<Option<Described>> {
         let Some(module) = parts.module() else { return Ok(None) };
         let is_packed = parts.has(&parts.with_suffix("_packed"));
-        if !is_packed && !matches!(parts.own_dtype()?, Some(DType::I8 | DType::F8_E4M3)) {
+        if !is_packed && !matches!(parts.own_dtype(), Some(DType::I8 | DType::F8_E4M3)) {
             return Ok(None);
         }
         let group = match self.targets.of(module)? {
@@ -62,6 +61,10 @@ impl Scheme for CompressedTensors {
             Match::Classes(numbers) => self.only_fitting(numbers, parts)?,
         };
         describe(group, parts).map(Some)
+    }
+
+    fn names_weights(&self) -> bool {
+        self.targets.has_names()
     }
 }
 
@@ -74,7 +77,7 @@ impl CompressedTensors {
                 fitting.push(group);
             }
         }
-        // A symmetric group also fits parts that have zero points, by ignoring them.
+        // A symmetric group also fits parts that have zero points.
         if fitting.len() > 1 && parts.has(&parts.with_suffix("_zero_point")) {
             fitting.retain(|group| !group.is_symmetric);
         }
@@ -93,28 +96,31 @@ fn describe(group: &Group, parts: &mut Parts) -> Result<Described> {
     let scales_name = parts.with_suffix("_scale");
     let scale_dtypes = match group.format {
         Format::NvFp4 => &[DType::F8_E4M3],
-        Format::MxFp4 => EXPONENTS,
+        Format::MxFp4 | Format::MxFp8 => EXPONENTS,
         _ => FLOATS,
     };
     let grid = group.block.map_or_else(|| Grid::one_block(&shape), |block| Grid::new(&shape, block));
     let blocks_shape = grid.shape_of_blocks();
     let shapes: &[&[u64]] = if group.block.is_some() { &[&blocks_shape] } else { &[&[1], &[]] };
     let scales = Packed::numbers(parts.take_shaped(SCALES, &scales_name, scale_dtypes, shapes)?, &grid);
-    let global_name = parts.with_suffix("_global_scale");
     let scales = if group.format == Format::NvFp4 {
-        Scales::Over(scales, parts.take_global_scale(&global_name)?)
+        Scales::Over(scales, parts.take_global_scale(&parts.with_suffix("_global_scale"), &grid)?)
     } else {
-        parts.refuse_part(&global_name)?;
         Scales::Plain(scales)
     };
 
     let mut offset = if group.format == Format::Packed { (1u32 << (group.bits - 1)) as f32 } else { 0.0 };
     let mut zero_points = None;
-    if !group.is_symmetric {
-        let dtypes: &[_] =
-            if group.format == Format::Packed { &[DType::I32, DType::I8] } else { &[DType::I8] };
-        let zeros = parts.take(ZERO_POINTS, &parts.with_suffix("_zero_point"), dtypes)?;
-        zero_points = Some(if zeros.dtype() == DType::I8 {
+    // Early releases store the zero points of a symmetric weight too, and the library subtracts whatever is stored.
+    let zeros_name = parts.with_suffix("_zero_point");
+    if !group.is_symmetric || parts.has(&zeros_name) {
+        let dtypes: &[_] = match group.format {
+            Format::Packed => &[DType::I32, DType::I8],
+            Format::Integers => &[DType::I8],
+            _ => &[DType::I8, DType::F8_E4M3, DType::F32, DType::F16, DType::BF16],
+        };
+        let zeros = parts.take(ZERO_POINTS, &zeros_name, dtypes)?;
+        zero_points = Some(if zeros.dtype() != DType::I32 {
             check_shape(&zeros, shapes)?;
             Packed::numbers(zeros, &grid)
         } else {
@@ -139,13 +145,22 @@ fn take_codes(group: &Group, parts: &mut Parts) -> Result<(Packed, Vec<u64>)> {
     let (name, dtype, packing) = match group.format {
         Format::Packed => return take_padded_codes(group.bits, &packed_name, parts),
         Format::Integers => (parts.name, DType::I8, Packing::Plain(DType::I8)),
-        Format::Floats => (parts.name, DType::F8_E4M3, Packing::Plain(DType::F8_E4M3)),
+        Format::Floats | Format::MxFp8 => (parts.name, DType::F8_E4M3, Packing::Plain(DType::F8_E4M3)),
         Format::NvFp4 | Format::MxFp4 => (packed_name.as_str(), DType::U8, Packing::E2M1),
         Format::Dense => {
             return Err(Error::unsupported("it holds codes, but its format in the config is 'dense'"));
         }
     };
-    unpacked(parts.take_codes(name, &[dtype])?, packing)
+    let (codes, shape) = unpacked(parts.take_codes(name, &[dtype])?, packing)?;
+    let shape_name = parts.with_suffix("_shape");
+    if parts.has(&shape_name) {
+        let part = parts.take_shaped("shape", &shape_name, &[DType::I64, DType::I32], &[&[2]])?;
+        let recorded = read_shape(&part)?;
+        if recorded != shape[..] {
+            return Err(wrong(&part, format!("the values {recorded:?}"), format!("{shape:?}")));
+        }
+    }
+    Ok((codes, shape))
 }
 
 fn take_padded_codes(bits: u32, name: &str, parts: &mut Parts) -> Result<(Packed, Vec<u64>)> {

@@ -3,17 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fancy_regex::{Regex, RegexBuilder};
-
-use crate::error::{Error, ErrorKind, Result};
+use super::patterns::Patterns;
+use crate::error::{Error, Result};
 use crate::limits;
 use crate::quantized::settings::Settings;
-use crate::support::text::excerpt;
 
 /// Each target leads to the number of its group.
 pub(super) struct Targets {
     by_name: BTreeMap<String, usize>,
-    patterns: Vec<(Regex, usize)>,
+    patterns: Patterns,
     of_classes: Vec<usize>,
 }
 
@@ -30,16 +28,7 @@ impl Targets {
             .iter()
             .filter_map(|(target, group)| Some((target.strip_prefix("re:")?, *group)))
             .collect();
-        if sources.len() > limits::PATTERNS {
-            return Err(Error::limit(
-                "the number of patterns in its targets",
-                sources.len(),
-                limits::PATTERNS,
-            ));
-        }
-        let patterns = sources.into_iter().map(|(source, group)| Ok((compile(source, settings)?, group)));
-        let patterns = patterns.collect::<Result<_>>()?;
-        let is_class = |target: &str| target.starts_with(char::is_uppercase) && !target.contains('.');
+        let patterns = Patterns::new(&sources, settings)?;
         let of_classes: BTreeSet<_> =
             by_name.iter().filter(|(target, _)| is_class(target)).map(|(_, group)| *group).collect();
         if of_classes.len() > limits::QUANTIZATION_SETTINGS {
@@ -53,42 +42,15 @@ impl Targets {
         if let Some(group) = self.by_name.get(module) {
             return Ok(Match::One(*group));
         }
-        if module.len() > limits::PATTERN_BYTES && !self.patterns.is_empty() {
-            return Err(Error::limit("the length of its name", module.len(), limits::PATTERN_BYTES));
-        }
-        for (pattern, group) in &self.patterns {
-            let too_costly = |error| {
-                let message =
-                    format!("the pattern '{}' is over the limit on cost: {error}", excerpt(pattern.as_str()));
-                Error::new(ErrorKind::LimitExceeded, message)
-            };
-            if pattern.is_match(module).map_err(too_costly)? {
-                return Ok(Match::One(*group));
-            }
-        }
-        Ok(Match::Classes(&self.of_classes))
+        Ok(self.patterns.first_match(module)?.map_or(Match::Classes(&self.of_classes), Match::One))
+    }
+
+    /// Whether any target is a name or a pattern.
+    pub(super) fn has_names(&self) -> bool {
+        self.by_name.keys().any(|target| !is_class(target))
     }
 }
 
-/// As Python's `re.match` takes it.
-fn compile(source: &str, settings: &Settings) -> Result<Regex> {
-    if source.len() > limits::PATTERN_BYTES {
-        return Err(Error::limit(
-            "the length of a pattern in its targets",
-            source.len(),
-            limits::PATTERN_BYTES,
-        ));
-    }
-    RegexBuilder::new(&format!("^(?:{source})"))
-        .backtrack_limit(limits::PATTERN_STEPS)
-        .delegate_size_limit(limits::COMPILED_PATTERN_BYTES)
-        .build()
-        .map_err(|error| {
-            let cause = error.to_string();
-            settings.unsupported(format!(
-                "the pattern '{}' cannot be used: {}",
-                excerpt(source),
-                excerpt(&cause)
-            ))
-        })
+fn is_class(target: &str) -> bool {
+    target.starts_with(char::is_uppercase) && !target.contains('.')
 }

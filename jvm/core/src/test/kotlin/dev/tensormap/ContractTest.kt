@@ -66,7 +66,8 @@ class ContractTest {
         assertTrue(info.name in checkpoint)
         assertEquals(info, checkpoint.info(info.name))
         assertEquals(answers["dtype"].asText() to answers["shape"].map { it.asLong() }, info.dtype.name to info.shape, "$info")
-        val tensor = checkpoint.loadTensorStorage(info)
+        // One case has int8 values beside their scales.
+        val tensor = checkpoint.loadTensorStorage(info).unscaled()
         val bytes = tensor.toByteArray()
         assertEquals(answers["sha256"].asText(), sha256(bytes), "$info")
         if (tensor.isFileBacked) {
