@@ -11,6 +11,8 @@ from pathlib import Path
 
 from . import (  # noqa: F401 (importing them registers their cases)
     choice_cases,
+    config_cases,
+    distributed_cases,
     download_cases,
     gguf_cases,
     header_cases,

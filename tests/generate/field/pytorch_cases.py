@@ -87,12 +87,14 @@ def module_on_its_own(f: Folder) -> Opens:
 
 @case
 def module_with_more_than_its_state(f: Folder) -> Opens:
-    """An LSTM repeats its parameters in a list. A cache and a mask are not state either."""
+    """An LSTM repeats its parameters in a list. A cache and a mask are listed beside the state."""
     shared = torch.nn.Linear(2, width(f), bias=False)
     model = torch.nn.ModuleDict({"rnn": torch.nn.LSTM(2, 2), "first": shared, "again": shared})
     model.register_buffer("cache", torch.ones(3), persistent=False)
     shared.mask = torch.zeros(2)
-    return _save_module(f, model)
+    state = _save_module(f, model)
+    others = {"cache": model.cache, "first.mask": shared.mask, "again.mask": shared.mask}
+    return Opens({**state.tensors, **described(others)}, state.path)
 
 
 @case

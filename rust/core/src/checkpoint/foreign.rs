@@ -11,11 +11,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::archives::Archives;
-use super::{Checkpoint, OpenOptions, opening};
+use super::{Checkpoint, OpenOptions, SETTINGS_FILES, opening};
 use crate::error::Result;
 use crate::layout::Cache;
 use crate::shard::Shared;
-use crate::store::{Disk, Kind, ReadAt, Store, checked_range, read_each};
+use crate::store::{Disk, KeptBytes, Kind, ReadAt, RemoteFile, Store, checked_range, read_each};
 use crate::support::scratch::SCRATCH_BYTES;
 
 /// A request to a server should be worth its wait.
@@ -77,9 +77,33 @@ pub fn provided_files(provider: Arc<dyn Provider>, path: &str) -> Result<Vec<Pat
     opening::files_of(path.into(), shared_over(provider, &OpenOptions::new())?)
 }
 
+impl Checkpoint {
+    /// The names of the files beside the weights on which their values can depend.
+    #[doc(hidden)]
+    pub const SETTINGS_FILES: &[&str] = &SETTINGS_FILES;
+
+    /// Opens exactly `files`, which [`provided_files`] chose. `path` is the folder that it was given, or else the
+    /// first of them. Without a `provider`, all are absolute paths on the disk.
+    #[doc(hidden)]
+    pub fn open_chosen(
+        provider: Option<Arc<dyn Provider>>,
+        path: PathBuf,
+        files: &[PathBuf],
+        options: &OpenOptions,
+    ) -> Result<Self> {
+        let settings = options.settings()?;
+        let shared = match provider {
+            Some(provider) => shared_over(provider, options)?,
+            None => Shared::new(Disk::new(settings.read_method), settings, Cache::default()),
+        };
+        opening::open_chosen(path, files, shared).map(Self::of)
+    }
+}
+
 fn shared_over(provider: Arc<dyn Provider>, options: &OpenOptions) -> Result<Arc<Shared>> {
     let settings = options.settings()?;
-    let store = Foreign { provider, disk: Disk::new(settings.read_method), archives: Archives::default() };
+    let disk = Disk::new(settings.read_method);
+    let store = Foreign { provider, disk, archives: Archives::default(), kept_bytes: Arc::default() };
     Ok(Shared::new(store, settings, Cache::default()))
 }
 
@@ -87,6 +111,7 @@ struct Foreign {
     provider: Arc<dyn Provider>,
     disk: Disk,
     archives: Archives,
+    kept_bytes: Arc<KeptBytes>,
 }
 
 fn text_of(path: &Path) -> String {
@@ -113,10 +138,15 @@ impl Store for Foreign {
                 Some(Place::Provided { size, is_sequential, copy }) => (size, is_sequential, copy),
             };
         let member = copy.and_then(|member| self.archives.open(&member, &self.disk));
-        Ok(Some(member.filter(|member| member.size() == size).unwrap_or_else(|| {
-            let provider = Arc::clone(&self.provider);
-            Arc::new(ProvidedFile { provider, path: text, size, is_sequential, expected: Mutex::default() })
-        })))
+        if let Some(member) = member.filter(|member| member.size() == size) {
+            return Ok(Some(member));
+        }
+        let provider = Arc::clone(&self.provider);
+        let file = ProvidedFile { provider, path: text, size, is_sequential, expected: Mutex::default() };
+        Ok(Some(match self.is_remote() {
+            true => Arc::new(RemoteFile::new(path, file, &self.kept_bytes)),
+            false => Arc::new(file),
+        }))
     }
 
     fn is_remote(&self) -> bool {
@@ -124,6 +154,7 @@ impl Store for Foreign {
     }
 
     fn close(&self) {
+        self.kept_bytes.close();
         self.archives.close();
         self.disk.close();
     }
@@ -169,10 +200,6 @@ impl ReadAt for ProvidedFile {
     fn read_ranges(&self, ranges: &[Range<u64>], dst: &mut [u8]) -> Result<()> {
         ranges.iter().for_each(|range| self.prefetch(range.clone()));
         read_each(self, ranges, dst)
-    }
-
-    fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
-        if self.provider.is_remote() { Ok(false) } else { self.read_at(offset, dst).map(|()| true) }
     }
 
     fn prefetch(&self, range: Range<u64>) {

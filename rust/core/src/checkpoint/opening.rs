@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use super::discovery::{self, Files};
+use super::discovery::{self, Candidate, Files};
 use super::files::Files as Opened;
 use super::index::Index;
 use super::naming::Numbering;
 use super::observed::Observed;
 use super::shards::Shards;
+use super::side_files::SideFiles;
 use crate::catalog::Split;
 use crate::error::{Error, ErrorKind, Result};
-use crate::shard::{LazyShard, Origin, Shared, check_present, paths};
+use crate::shard::{LazyShard, Origin, Shared, check_present, distributed, paths};
 use crate::sink::{replacement, staging};
 use crate::store::Kind;
 use crate::{formats, limits};
@@ -21,12 +22,29 @@ use crate::{formats, limits};
 /// How long to wait for the second rename of a replacement on Windows.
 const GAP_PAUSE: Duration = Duration::from_millis(10);
 
-/// `path` is a folder, an index or a weights file. It starts afresh if a writer gets in between its steps.
+/// `path` is a folder, an index or a weights file.
 pub(super) fn open(path: PathBuf, shared: Arc<Shared>) -> Result<Opened> {
+    open_undisturbed(path.clone(), shared, |attempt| attempt.open(path.clone()))
+}
+
+/// Opens `files`, whatever else lies beside them now. `path` is the folder that they were chosen in, or else the first.
+pub(super) fn open_chosen(path: PathBuf, files: &[PathBuf], shared: Arc<Shared>) -> Result<Opened> {
+    open_undisturbed(path, shared, |attempt| {
+        let candidate = discovery::of_files(files, &mut attempt.observed);
+        attempt.open_candidate(candidate)
+    })
+}
+
+/// Starts afresh if a writer gets in between the `steps`. `path` is what the caller named.
+fn open_undisturbed(
+    path: PathBuf,
+    shared: Arc<Shared>,
+    steps: impl Fn(&mut Attempt) -> Result<Shards>,
+) -> Result<Opened> {
     let mut failure = None;
     for _ in 0..limits::OPEN_ATTEMPTS {
         let mut attempt = Attempt { shared: &shared, observed: Observed::new(&*shared.store) };
-        let outcome = attempt.open(path.clone()).map(Opened::new);
+        let outcome = steps(&mut attempt).map(|shards| opened_at(&path, shards));
         if shared.store.is_local() {
             replacement::check_settled(outcome.as_ref().map_or(&path, |opened| &opened.shards.path))?;
         }
@@ -45,6 +63,17 @@ pub(super) fn open(path: PathBuf, shared: Arc<Shared>) -> Result<Opened> {
     }
     let message = format!("its files changed during each of {} attempts to open it", limits::OPEN_ATTEMPTS);
     Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Io, message).in_file(&path)))
+}
+
+fn opened_at(path: &Path, shards: Shards) -> Opened {
+    let mut opened = Opened::new(shards);
+    opened.is_whole_folder = opened.shards.path != path;
+    let Shards { path: weights, shared, .. } = &opened.shards;
+    // A config may name weights in a subfolder, and is still theirs.
+    if weights.parent().is_some_and(|folder| folder != path && folder.starts_with(path)) {
+        opened.side_files = SideFiles::beside(&path.join("config.json"), &*shared.store);
+    }
+    opened
 }
 
 /// Windows replaces a file that is in use with two renames. This tells whether `error` may come from between them.
@@ -67,6 +96,7 @@ pub(super) fn files_of(path: PathBuf, shared: Arc<Shared>) -> Result<Vec<PathBuf
     let mut files = match candidate.files {
         Files::Index(index) => index?.members(&candidate.path, store),
         Files::Numbered(members) => members?,
+        Files::Ranks(members) => members,
         Files::Single if formats::may_name_other_files(&candidate.path) => {
             let opened = open(candidate.path.clone(), Arc::clone(&shared))?;
             opened.origins().map(|origin| origin.path.clone()).collect()
@@ -93,9 +123,14 @@ impl Attempt<'_> {
             return self.open_file(path);
         }
         let candidate = discovery::choose(&path, &mut self.observed)?;
+        self.open_candidate(candidate)
+    }
+
+    fn open_candidate(&mut self, candidate: Candidate) -> Result<Shards> {
         match candidate.files {
             Files::Index(index) => self.open_index(candidate.path, index?),
             Files::Numbered(members) => self.open_set(candidate.path, members?),
+            Files::Ranks(members) => self.open_ranks(candidate.path, members),
             Files::Single => self.open_file(candidate.path),
         }
     }
@@ -132,6 +167,15 @@ impl Attempt<'_> {
     fn open_set(&mut self, path: PathBuf, members: Vec<PathBuf>) -> Result<Shards> {
         let origins = members.into_iter().map(|member| self.observed.open(member)).collect::<Result<_>>()?;
         self.assemble(path, origins, None)
+    }
+
+    fn open_ranks(&mut self, path: PathBuf, members: Vec<PathBuf>) -> Result<Shards> {
+        if members.len() > limits::SHARDS {
+            return Err(Error::limit("the number of shards", members.len(), limits::SHARDS).in_file(&path));
+        }
+        let origins = members.into_iter().map(|member| self.observed.open(member)).collect::<Result<_>>()?;
+        let joined = distributed::join(path.parent().unwrap_or(&path), origins, self.shared)?;
+        Shards::new(path, vec![LazyShard::opened(joined)], None, Arc::clone(self.shared))
     }
 
     fn assemble(&self, path: PathBuf, origins: Vec<Origin>, index: Option<Index>) -> Result<Shards> {

@@ -30,9 +30,6 @@ pub(crate) fn is_distributed(path: &Path) -> bool {
 
 /// The error for a file that does not open, if its name shows that it is only a piece of something.
 pub(crate) fn explain_name(path: &Path) -> Option<Error> {
-    if is_distributed(path) {
-        return Some(Error::unsupported(DISTRIBUTED));
-    }
     // Models that were too large to upload were cut into `x.gguf.part1of2`, `x.gguf-split-a` or `x.gguf.001`.
     let extension = path.extension()?.to_str()?;
     let is_number = |text: &str| text.parse::<u16>().is_ok();

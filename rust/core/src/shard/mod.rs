@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-mod caveats;
 pub(crate) mod diagnosis;
+pub(crate) mod distributed;
 mod lazy;
 mod origin;
 pub(crate) mod paths;
@@ -46,6 +46,9 @@ impl Shard {
         // A file that was written over explains any error, and its header belongs to another checkpoint.
         origin.check_unchanged()?;
         let (format, mut catalog) = described?;
+        if format.name == "safetensors" {
+            distributed::refuse_slices(&mut catalog, &origin.path, is_indexed)?;
+        }
         tied::add_aliases(&mut catalog, is_indexed)?;
         Self::of(format, catalog, origin, shared)
     }
@@ -74,7 +77,7 @@ impl Shard {
                 .check_blobs(size_of)
                 .map_err(|(number, error)| error.in_file(&origins[number as usize].path))?;
         }
-        for warning in catalog.warnings.iter().cloned().chain(caveats::of(&catalog)) {
+        for warning in &catalog.warnings {
             log::warn!("{}: {warning}", origins[0].path.display());
         }
         let nothing = || Arc::new(Vec::new()) as _;

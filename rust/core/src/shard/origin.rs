@@ -80,17 +80,16 @@ impl Origin {
     }
 
     pub(crate) fn describe(&self) -> Result<(&'static Format, Catalog)> {
-        let (format, mut catalog) = self.describe_content().map_err(|error| match error.kind() {
+        // A data file that holds just one slice is a sound PyTorch file, and nothing in it says of what.
+        if self.source.is_some() && diagnosis::is_distributed(&self.path) {
+            return Err(Error::unsupported(diagnosis::DISTRIBUTED));
+        }
+        self.describe_content().map_err(|error| match error.kind() {
             ErrorKind::Malformed | ErrorKind::Unsupported => {
                 diagnosis::explain_name(&self.path).unwrap_or(error)
             }
             _ => error,
-        })?;
-        // A data file that holds just one tensor is a PyTorch file too.
-        if diagnosis::is_distributed(&self.path) {
-            catalog.warnings.push(diagnosis::DISTRIBUTED.to_owned());
-        }
-        Ok((format, catalog))
+        })
     }
 
     fn describe_content(&self) -> Result<(&'static Format, Catalog)> {

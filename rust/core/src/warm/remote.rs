@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::completion::Completion;
+use super::completion::{Completion, Reason};
 use super::extents::{by_block, bytes_in, join};
 use super::{Warming, queue};
 use crate::error::Result;
@@ -40,8 +40,17 @@ impl RemoteRanges {
         self.all[position].1.push(range);
     }
 
-    /// One warming that stands for these ranges and for `local`, which has the rest of the selection.
     pub(super) fn warm_beside(self, local: Warming, settings: WarmSettings) -> Result<Warming> {
+        self.warm(|_| local, settings, Reason::Asked(None))
+    }
+
+    /// One warming that stands for these ranges and for the one that `start_local` starts, which has the rest of the selection.
+    pub(super) fn warm(
+        self,
+        start_local: impl FnOnce(Reason) -> Warming,
+        settings: WarmSettings,
+        reason: Reason,
+    ) -> Result<Warming> {
         let mut pieces = Vec::<Piece>::new();
         for (file, mut ranges) in self.all {
             file.check_open()?;
@@ -49,10 +58,13 @@ impl RemoteRanges {
             join(&mut ranges);
             pieces.extend(by_block(ranges, BLOCK_BYTES).map(|ranges| (Arc::clone(&file), ranges)));
         }
-        let Some((first, _)) = pieces.first() else { return Ok(local) };
+        let Some((first, _)) = pieces.first() else { return Ok(start_local(reason)) };
+        // The digests are checked once, when both parts are done.
+        let local = start_local(Reason::Asked(None));
         let remote_bytes: u64 = pieces.iter().map(|(_, ranges)| bytes_in(ranges)).sum();
         let warming = Warming::new(remote_bytes + local.progress().total_bytes);
-        let completion = Completion::named(warming.clone(), first.path().display().to_string());
+        let mut completion = Completion::named(warming.clone(), first.path().display().to_string());
+        completion.reason = reason;
         let threads = if settings.threads == 0 { THREADS } else { settings.threads.min(limits::THREADS) };
         let run = move || {
             let warming = &completion.warming;

@@ -1,8 +1,9 @@
 //! Which checkpoint of a folder opens, and what is said when none does.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use tensormap::{Checkpoint, Error, ErrorKind};
 
 use crate::support::*;
@@ -21,6 +22,68 @@ fn add(folder: &Path, name: &str) {
 
 fn chosen(folder: &Path) -> Result<String, Error> {
     Ok(Checkpoint::open(folder)?.path().file_name().unwrap().to_str().unwrap().to_owned())
+}
+
+#[test]
+fn a_config_that_names_no_file_is_refused_or_ignored_as_transformers_would() {
+    let folder = folder_of(&["model.safetensors", "tuned.safetensors", "sub/x.safetensors"]);
+    let with_config = |text: &str| {
+        fs::write(folder.path().join("config.json"), text).unwrap();
+        chosen(folder.path())
+    };
+    for text in [r#"{"transformers_weights": null}"#, r#"{"inner": {"transformers_weights": "x"}}"#, "{ cut"] {
+        assert_eq!(with_config(text).unwrap(), "model.safetensors", "{text}");
+    }
+    assert_eq!(with_config(r#"{"transformers\u005fweights": "./tuned.safetensors"}"#).unwrap(), "tuned.safetensors");
+    let absolute = serde_json::to_string(&folder.path().join("tuned.safetensors")).unwrap();
+    for value in [&*absolute, r#""""#, r#""sub""#, r#""sub/../tuned.safetensors""#, "7", r#""tuned"#] {
+        let error = with_config(&format!(r#"{{"transformers_weights": {value}}}"#)).unwrap_err();
+        assert_mentions(&error, &["config.json"]);
+    }
+    // The config stays that of the weights that it names, wherever they lie.
+    with_config(r#"{"transformers_weights": "sub/x.safetensors"}"#).unwrap();
+    assert!(tensormap::bridge::config(&Checkpoint::open(folder.path()).unwrap()).unwrap().is_some());
+}
+
+/// A rank's file with a scalar, and with `values` as the slice of `t` at `offset`.
+fn add_rank(folder: &Path, rank: u32, offset: u64, values: &[u8]) -> PathBuf {
+    let offsets = json!({"t": {"saved_offsets": [offset]}, "step": {"saved_offsets": []}});
+    let header = json!({
+        "__metadata__": {"DCP_SHARDING_INFO": offsets.to_string()},
+        "step": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]},
+        "t": {"dtype": "U8", "shape": [values.len()], "data_offsets": [1, 1 + values.len()]},
+    });
+    let path = folder.join(format!("shard-{rank:05}-model-00001-of-00001.safetensors"));
+    fs::write(&path, safetensors_with_header(&header.to_string(), &[&[9], values].concat())).unwrap();
+    path
+}
+
+#[test]
+fn a_lone_rank_gives_its_scalars_and_no_slice() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = add_rank(folder.path(), 1, 0, &[1, 2]);
+    for path in [folder.path(), &file] {
+        let checkpoint = Checkpoint::open(path).unwrap();
+        assert_eq!(bytes_of(&checkpoint.tensor("step").unwrap()), [9]);
+        let read = checkpoint.tensor("t").and_then(|slice| slice.read_bytes(0, &mut [0; 2]));
+        assert_mentions(&read.unwrap_err(), &["'t'", "all ranks"]);
+    }
+}
+
+#[test]
+fn slices_are_joined_only_if_they_fit() {
+    let folder = tempfile::tempdir().unwrap();
+    add_rank(folder.path(), 1, 0, &[1, 2]);
+    let joined = |offset, values: &[u8]| {
+        add_rank(folder.path(), 2, offset, values);
+        Checkpoint::open(folder.path()).map(|checkpoint| bytes_of(&checkpoint.tensor("t").unwrap()))
+    };
+    assert_eq!(joined(2, &[3]).unwrap(), [1, 2, 3]);
+    assert_eq!(joined(0, &[1, 2]).unwrap(), [1, 2]);
+    assert_mentions(&joined(0, &[1, 5]).unwrap_err(), &["'t'", "different slices"]);
+    assert_mentions(&joined(1, &[2, 3]).unwrap_err(), &["'t'", "overlaps"]);
+    assert_mentions(&joined(3, &[4]).unwrap_err(), &["'t'", "gap"]);
+    assert_mentions(&joined(u64::MAX, &[4]).unwrap_err(), &["'t'", "overflows"]);
 }
 
 #[test]

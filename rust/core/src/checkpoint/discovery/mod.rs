@@ -1,6 +1,7 @@
 //! Chooses the checkpoint in a folder, by the rules in `docs/opening.md`.
 
 mod keras;
+mod named_by_config;
 mod no_candidate;
 mod precedence;
 
@@ -14,8 +15,7 @@ use super::observed::Observed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::safetensors::replaced_files;
 use crate::limits;
-use crate::shard::Origin;
-use crate::shard::paths;
+use crate::shard::{Origin, distributed, paths};
 use crate::sink::staging::HIDDEN_PREFIX;
 use crate::store::{Kind, Store};
 use crate::support::text::{excerpt, listed};
@@ -25,6 +25,8 @@ pub(super) enum Files {
     Index(Result<Index>),
     /// Every member of a numbered set, present or not.
     Numbered(Result<Vec<PathBuf>>),
+    /// The files of two or more ranks of a distributed save.
+    Ranks(Vec<PathBuf>),
     Single,
 }
 
@@ -36,10 +38,14 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
+    fn single(path: PathBuf) -> Self {
+        Self { path, files: Files::Single, family: Family::of("") }
+    }
+
     fn members(&self, store: &dyn Store) -> Vec<PathBuf> {
         match &self.files {
             Files::Index(Ok(index)) => index.members(&self.path, store),
-            Files::Numbered(Ok(members)) => members.clone(),
+            Files::Numbered(Ok(members)) | Files::Ranks(members) => members.clone(),
             _ => vec![self.path.clone()],
         }
     }
@@ -91,6 +97,12 @@ impl Listing {
         };
         Self { files: names(Kind::File), folders: names(Kind::Folder) }
     }
+
+    /// Whether all its weights files belong to `candidate`.
+    fn has_only(&self, candidate: &Candidate, store: &dyn Store) -> bool {
+        let weights = self.files.iter().filter(|name| Family::of_weights(name).is_some());
+        weights.count() <= candidate.members(store).len()
+    }
 }
 
 /// The one checkpoint that `folder` holds.
@@ -98,6 +110,17 @@ pub(super) fn choose(folder: &Path, observed: &mut Observed) -> Result<Candidate
     let store = observed.store;
     let listing = Listing::of(observed.list(folder)?);
     let mut candidates = best_candidates(folder, &listing.files, observed);
+    if listing.files.iter().any(|name| name == named_by_config::CONFIG) {
+        let config = folder.join(named_by_config::CONFIG);
+        let text = match named_by_config::read(&config, observed) {
+            // With no other weights that it could name, the failure concerns only those who ask for the config.
+            Err(_) if candidates.len() == 1 && listing.has_only(&candidates[0], store) => Vec::new(),
+            outcome => outcome?,
+        };
+        if let Some(named) = named_by_config::weights(&config, text, observed)? {
+            return containing(named, observed);
+        }
+    }
     match candidates.len() {
         0 => Err(no_candidate::explain(folder, &listing, store)),
         1 => Ok(candidates.remove(0)),
@@ -118,7 +141,17 @@ pub(super) fn containing(path: PathBuf, observed: &mut Observed) -> Result<Candi
     let mut names = Listing::of(observed.list(folder)?).files;
     names.retain(|other| group_of(other) == group_of(name));
     let found = candidates(folder, &names, observed).pop();
-    Ok(found.unwrap_or_else(|| Candidate { family: Family::of(""), path, files: Files::Single }))
+    Ok(found.unwrap_or_else(|| Candidate::single(path)))
+}
+
+/// The checkpoint that `files` are, of which the first opens it. Whatever else lies beside them plays no part.
+pub(super) fn of_files(files: &[PathBuf], observed: &mut Observed) -> Candidate {
+    let folder = files[0].parent().unwrap_or(&files[0]);
+    let beside = files.iter().filter(|file| file.parent() == Some(folder));
+    let mut names: Vec<_> = beside.filter_map(|file| Some(file.file_name()?.to_owned())).collect();
+    names.sort_unstable();
+    let found = candidates(folder, &names, observed).into_iter().find(|candidate| candidate.path == files[0]);
+    found.unwrap_or_else(|| Candidate::single(files[0].clone()))
 }
 
 /// The candidates that no other beats.
@@ -189,8 +222,13 @@ fn candidates(folder: &Path, names: &[OsString], observed: &mut Observed) -> Vec
         candidates.push(Candidate { path, files: Files::Index(index), family });
     }
 
+    let ranks = files_of_ranks(folder, names);
+    let is_joined = |name: &OsStr| ranks.is_some() && distributed::rank_of(name).is_some();
     let mut groups = BTreeMap::<OsString, Vec<&OsString>>::new();
-    names.iter().for_each(|name| groups.entry(group_of(name)).or_default().push(name));
+    for name in names.iter().filter(|name| !is_joined(name)) {
+        groups.entry(group_of(name)).or_default().push(name);
+    }
+    candidates.extend(ranks);
     for (group, members) in groups {
         // A damaged index may well name the files of its own family.
         let Some(family) = Family::of_weights(members[0]) else { continue };
@@ -208,6 +246,14 @@ fn candidates(folder: &Path, names: &[OsString], observed: &mut Observed) -> Vec
     }
     candidates.sort_by(|a, b| a.path.cmp(&b.path));
     candidates
+}
+
+/// The files of a distributed save, if they are of several ranks.
+fn files_of_ranks(folder: &Path, names: &[OsString]) -> Option<Candidate> {
+    let (ranks, members): (HashSet<_>, Vec<_>) =
+        names.iter().filter_map(|name| Some((distributed::rank_of(name)?, folder.join(name)))).unzip();
+    let path = members.first().filter(|_| ranks.len() > 1)?.clone();
+    Some(Candidate { path, files: Files::Ranks(members), family: Family::of("shard-model.safetensors") })
 }
 
 /// Every member of the set in which `present`, sorted by number, lie beside `path`. Some sets count from zero.
