@@ -8,7 +8,8 @@ use crate::entry::{self, Failure, Result};
 use crate::jvm::{self, Env};
 use crate::{logging, stack};
 
-/// If this leaves an exception pending, the JVM unloads the library, and `System.load` throws the exception.
+/// It runs for each class loader that loads this copy. If it leaves an exception pending,
+/// the JVM unloads the library, and `System.load` throws the exception.
 #[unsafe(no_mangle)]
 extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
     // SAFETY: the JVM passes itself.
@@ -66,6 +67,32 @@ fn stay_loaded() {
         if libc::dladdr(own_code, &mut library) != 0 {
             libc::dlopen(library.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
         }
+    }
+}
+
+/// The descriptor through which other class loaders load this copy. `ResidentLibrary.kt` says how.
+#[cfg(target_os = "linux")]
+fn open_own_file() -> jint {
+    // SAFETY: zeros are a valid `Dl_info`, and its name is a C string once the first call has succeeded.
+    unsafe {
+        let mut library: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(open_own_file as fn() -> jint as *const c_void, &mut library) == 0 {
+            return -1;
+        }
+        libc::open(library.dli_fname, libc::O_RDONLY | libc::O_CLOEXEC)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open_own_file() -> jint {
+    -1
+}
+
+natives! {
+    object NativeLibrary to clean up;
+
+    fn keepFileOpen() -> jint {
+        Ok(open_own_file())
     }
 }
 

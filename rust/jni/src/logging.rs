@@ -1,6 +1,7 @@
 //! Passes what the core logs to Kotlin's `Logging`. This library has its own copy of the `log` crate, so setting the
 //! logger affects nothing else in the process.
 
+use std::ffi::CStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jni_sys::jvalue;
@@ -8,20 +9,41 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use tensormap::ErrorKind;
 
 use crate::entry::Result;
-use crate::jvm::{Env, Weak, upcall};
+use crate::jvm::{Env, Object, Weak, upcall};
 
-/// The class is held weakly, so that its loader can be collected.
-struct Bridge(Mutex<Option<Arc<Weak>>>);
+/// The `Logging` class of each class loader that shares this library, the newest last. Each is held weakly, so that its
+/// loader can be collected.
+struct Bridge(Mutex<Vec<Arc<Weak>>>);
 
-static BRIDGE: Bridge = Bridge(Mutex::new(None));
+static BRIDGE: Bridge = Bridge(Mutex::new(Vec::new()));
+
+const CLASS: &CStr = c"dev/tensormap/internal/jni/Logging";
 
 pub(crate) fn connect(env: Env<'_>) -> Result<()> {
-    let class = Weak::new(env, env.find_class(c"dev/tensormap/internal/jni/Logging")?)?;
-    *BRIDGE.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(class));
+    let class = Weak::new(env, env.find_class(CLASS)?)?;
+    let mut classes = BRIDGE.0.lock().unwrap_or_else(PoisonError::into_inner);
+    classes.retain(|class| is_alive(class));
+    classes.push(Arc::new(class));
     if log::set_logger(&BRIDGE).is_ok() {
         log::set_max_level(LevelFilter::Debug);
     }
     Ok(())
+}
+
+/// The upcall frees the local reference again, of which a thread may hold only a few.
+fn is_alive(class: &Weak) -> bool {
+    upcall(ErrorKind::Io, "a class cannot be looked at", |env| Ok(class.upgrade(env).is_some())).unwrap_or(true)
+}
+
+/// The class of the loader whose call is running. On a thread of the core there is none, and the newest that lives stands in.
+fn class_to_call<'local>(env: Env<'local>, classes: &[Arc<Weak>]) -> Option<Object<'local>> {
+    if classes.len() > 1 {
+        match env.find_class(CLASS) {
+            Ok(class) => return Some(class),
+            Err(_) => env.catch(),
+        };
+    }
+    classes.iter().rev().find_map(|class| class.upgrade(env))
 }
 
 impl Log for Bridge {
@@ -33,13 +55,13 @@ impl Log for Bridge {
         if !self.enabled(record.metadata()) {
             return;
         }
-        let Some(class) = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone() else { return };
+        let classes = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         // A message that cannot be delivered has nowhere else to go.
         let _ = upcall(ErrorKind::Io, "a message cannot be logged", |env| {
-            let Some(class) = class.upgrade(env) else { return Ok(()) };
+            let Some(class) = class_to_call(env, &classes) else { return Ok(()) };
             let is_warning = jvalue { z: (record.level() <= Level::Warn).into() };
             let message = env.new_byte_array(record.args().to_string().as_bytes())?;
-            // SAFETY: `connect` stored a class, and the arguments match the signature.
+            // SAFETY: `class` is a class, and the arguments match the signature.
             unsafe { env.call_static(class, c"log", c"(Z[B)V", &[is_warning, message.as_argument()]) }?;
             Ok(())
         });

@@ -211,11 +211,11 @@ class GuardedMappingTest {
     }
 
     @Test
-    fun `copies of the library in two class loaders each survive a cut`() {
+    fun `two class loaders each keep their mapped reads, and survive a cut`() {
         assertEquals("done", runInChildJvm(TwoLoaders::class, file))
     }
 
-    /** Reads a file through its own loader's copy of the library, and returns a way to do so again. */
+    /** Reads a file through its own loader's classes, and returns a way to do so again. */
     class Client : Function<Path, Runnable> {
         override fun apply(file: Path): Runnable {
             val readers = TwoReaders(file)
@@ -244,9 +244,9 @@ class GuardedMappingTest {
             }
             assertTrue(faultInTheJvm(original) is InternalError)
 
-            // To the first copy, the second's handler is a stranger's.
-            clients[0].apply(files[2])
-            assertEquals(0, mappingsUnder(files[2]))
+            val read = clients[0].apply(files[2])
+            assertEquals(1, mappingsUnder(files[2]))
+            read.run()
             println("done")
         }
     }

@@ -1,21 +1,21 @@
 package dev.tensormap
 
+import dev.tensormap.support.NeedsProc
 import dev.tensormap.support.assertMentions
 import dev.tensormap.support.collectUntil
 import dev.tensormap.support.counting
+import dev.tensormap.support.inOwnLoader
 import dev.tensormap.support.runInChildJvm
 import dev.tensormap.support.writeSafetensors
 import org.junit.jupiter.api.condition.EnabledOnOs
 import org.junit.jupiter.api.condition.OS
 import org.junit.jupiter.api.io.TempDir
-import java.io.File
-import java.lang.ref.WeakReference
 import java.net.URI
-import java.net.URLClassLoader
 import java.nio.file.Path
 import java.util.function.Function
 import kotlin.io.path.createDirectory
 import kotlin.io.path.listDirectoryEntries
+import kotlin.io.path.readLines
 import kotlin.test.Test
 import kotlin.test.assertEquals
 import kotlin.test.assertFailsWith
@@ -33,22 +33,39 @@ class LoadingTest {
         }
     }
 
-    @Suppress("UNCHECKED_CAST")
-    private fun useInOwnLoader(file: Path): WeakReference<ClassLoader> {
-        val urls = System.getProperty("tensormap.test.classpath").split(File.pathSeparator).map { File(it).toURI().toURL() }
-        return URLClassLoader(urls.toTypedArray(), ClassLoader.getPlatformClassLoader()).use { loader ->
-            val client = loader.loadClass(Client::class.java.name).getConstructor().newInstance() as Function<Path, Float>
-            assertEquals(10f, client.apply(file))
-            WeakReference(loader)
-        }
-    }
-
     @Test
     fun `several class loaders each load the library, and can be collected`() {
         val file = writeSafetensors(folder.resolve("m"), counting("t", 10))
-        val loaders = List(2) { useInOwnLoader(file) }
+        val loaders = List(2) { inOwnLoader<Function<Path, Float>>(Client::class) { assertEquals(10f, it.apply(file)) } }
         assertTrue(collectUntil { loaders.all { it.get() == null } })
         assertEquals(10f, Client().apply(file))
+    }
+
+    @Test
+    @NeedsProc
+    fun `class loaders share one copy of the library, whether or not the earlier ones are gone`() {
+        val file = writeSafetensors(folder.resolve("m"), counting("t", 10))
+        val temporary = folder.resolve("tmp").createDirectory()
+        // The properties of another JVM name descriptors that mean nothing in this one.
+        val flags = listOf("-Djava.io.tmpdir=$temporary", "-Dtensormap.native.descriptors=0 1 4 999 x ")
+        assertEquals("1", runInChildJvm(Redeploys::class, file, flags = flags))
+        assertEquals(emptyList(), temporary.listDirectoryEntries())
+    }
+
+    object Redeploys {
+        @JvmStatic
+        fun main(arguments: Array<String>) {
+            val kept = ArrayList<Any>()
+            repeat(6) { round ->
+                val loader = inOwnLoader<Function<Path, Float>>(Client::class) { client ->
+                    assertEquals(10f, client.apply(Path.of(arguments[0])))
+                    if (round % 2 == 1) kept += client
+                }
+                if (round % 2 == 0) assertTrue(collectUntil { loader.get() == null })
+            }
+            val mappings = Path.of("/proc/self/maps").readLines().filter { "tensormap_jni" in it }
+            println(mappings.map { it.substringAfter('/') }.distinct().size)
+        }
     }
 
     @Test

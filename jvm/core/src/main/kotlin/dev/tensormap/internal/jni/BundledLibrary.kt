@@ -8,6 +8,7 @@ import java.io.InputStream
 import java.net.URISyntaxException
 import java.nio.file.FileAlreadyExistsException
 import java.nio.file.Files
+import java.nio.file.Path
 import java.nio.file.attribute.PosixFilePermission.OWNER_EXECUTE
 import java.nio.file.attribute.PosixFilePermission.OWNER_READ
 import java.nio.file.attribute.PosixFilePermission.OWNER_WRITE
@@ -16,17 +17,17 @@ import java.util.jar.JarFile
 import java.util.regex.Pattern
 
 // The JVM lets only one class loader load a given file. So each unpacks the library from the jar under a name of its own,
-// loads it and unlinks it.
+// loads it and unlinks it. Where a copy is loaded already, that name is only a link: see ResidentLibrary.kt.
 
 private const val FOLDER_PROPERTY = "tensormap.native.tmpdir"
 private const val FOLDER_PREFIX = "tensormap-"
 private const val COPY_BYTES = 64 shl 10
 
-private val fileName: String get() = System.mapLibraryName("tensormap_jni")
+internal val libraryFileName: String get() = System.mapLibraryName("tensormap_jni")
 
 internal fun loadBundledLibrary() {
     val platform = Platform.current()
-    val resource = "dev/tensormap/native/$platform/$fileName"
+    val resource = "dev/tensormap/native/$platform/$libraryFileName"
     val namedFolder = systemProperty(FOLDER_PROPERTY)
     val firstFolder = namedFolder ?: systemProperty("java.io.tmpdir") ?: "."
     val firstFailure = attempt { unpackAndLoad(resource, File(firstFolder)) } ?: return
@@ -45,22 +46,37 @@ internal fun loadBundledLibrary() {
     throw linkError(platform, failures)
 }
 
-private fun unpackAndLoad(resource: String, parent: File) {
+/** The JVM has one string for each literal, so the monitor also keeps out other class loaders. */
+private fun unpackAndLoad(resource: String, parent: File) = synchronized(RESIDENT_PROPERTY) {
+    val descriptors = System.getProperty(RESIDENT_PROPERTY, "")
+    val resident = if (descriptors.isEmpty()) null else findResidentCopy(descriptors, resource)
     val isWindows = File.separatorChar == '\\'
     if (isWindows) removeStaleCopies(parent)
     val folder = createPrivateFolder(parent.absoluteFile)
-    val copy = File(folder, fileName)
+    val copy = File(folder, libraryFileName)
     try {
         // While this is open, another JVM cannot take the copy for a stale one.
         val keeper = if (isWindows) FileInputStream(copy.apply { createNewFile() }) else null
-        keeper.use {
-            if (!unpackFromOwnJar(resource, copy)) unpackThroughClassLoader(resource, copy)
-            NativeLibrary.link(copy)
-        }
+        keeper.use { if (resident == null || !tryLinkTo(resident, copy)) loadNewCopy(resource, copy, descriptors) }
     } finally {
         copy.delete()
         folder.delete()
     }
+}
+
+/** Some file systems have no links. */
+private fun tryLinkTo(resident: Path, link: File): Boolean {
+    val failure = attempt { NativeLibrary.link(Files.createSymbolicLink(link.toPath(), resident).toFile()) }
+    // A new copy must not be written through the link.
+    Files.deleteIfExists(link.toPath())
+    return failure == null
+}
+
+private fun loadNewCopy(resource: String, copy: File, descriptors: String) {
+    withBundledBytes(resource) { write(it, copy) }
+    NativeLibrary.link(copy)
+    val descriptor = NativeLibrary.keepFileOpen()
+    if (descriptor >= 0) System.setProperty(RESIDENT_PROPERTY, "$descriptors$descriptor ")
 }
 
 /** Windows refuses to delete a library that is loaded. So each JVM leaves its copy, and removes those of JVMs that have ended. */
@@ -69,23 +85,23 @@ private fun removeStaleCopies(parent: File) {
     val ours = Pattern.compile("$FOLDER_PREFIX-?\\d+")
     for (name in parent.list() ?: return) {
         val folder = File(parent, name)
-        if (ours.matcher(name).matches() && File(folder, fileName).delete()) folder.delete()
+        if (ours.matcher(name).matches() && File(folder, libraryFileName).delete()) folder.delete()
     }
 }
 
-/** The quick way: a class loader would search the JDK's modules first, and then start the machinery of URL connections. */
-private fun unpackFromOwnJar(resource: String, copy: File): Boolean {
-    val jar = JarFile(ownJar() ?: return false)
+/** Its own jar is the quick way: a class loader would search the JDK's modules first, and then start the machinery of URL connections. */
+internal inline fun <T> withBundledBytes(resource: String, read: (InputStream) -> T): T {
+    val jar = ownJar()?.let { JarFile(it) }
     try {
-        write(jar.getInputStream(jar.getEntry(resource) ?: return false), copy)
-        return true
+        val entry = jar?.getEntry(resource)
+        return (if (entry != null) jar.getInputStream(entry) else openThroughClassLoader(resource)).use(read)
     } finally {
-        jar.close()
+        jar?.close()
     }
 }
 
 /** The plain file that these classes come from, if there is one. */
-private fun ownJar(): File? {
+internal fun ownJar(): File? {
     val location = NativeLibrary::class.java.protectionDomain?.codeSource?.location ?: return null
     if (location.protocol != "file") return null
     return try {
@@ -97,24 +113,22 @@ private fun ownJar(): File? {
     }
 }
 
-private fun unpackThroughClassLoader(resource: String, copy: File) {
+internal fun openThroughClassLoader(resource: String): InputStream {
     val url = NativeLibrary::class.java.getResource("/$resource") ?: throw IOException("there is no $resource")
     val connection = url.openConnection()
     // A cached connection would keep the jar open after its class loader is closed.
     connection.useCaches = false
-    write(connection.getInputStream(), copy)
+    return connection.getInputStream()
 }
 
 /** `transferTo` would take eight times as many system calls on JDK 17. */
 private fun write(source: InputStream, target: File) {
-    source.use {
-        FileOutputStream(target).use { output ->
-            val buffer = ByteArray(COPY_BYTES)
-            while (true) {
-                val length = source.read(buffer)
-                if (length < 0) break
-                output.write(buffer, 0, length)
-            }
+    FileOutputStream(target).use { output ->
+        val buffer = ByteArray(COPY_BYTES)
+        while (true) {
+            val length = source.read(buffer)
+            if (length < 0) break
+            output.write(buffer, 0, length)
         }
     }
 }
@@ -163,4 +177,4 @@ private fun linkError(platform: String, failures: Map<String, Throwable>): Throw
 
 private fun howToBuild(): String =
     "With Rust installed, run `cargo build --release -p tensormap-jni` in the sources of this version of tensormap, " +
-        "then start the JVM with -D$LIBRARY_PROPERTY=/path/to/target/release/$fileName."
+        "then start the JVM with -D$LIBRARY_PROPERTY=/path/to/target/release/$libraryFileName."

@@ -53,6 +53,9 @@ internal object NativeLibrary {
 
     @JvmStatic private external fun requireStack()
 
+    /** Opens the loaded library's file for the life of the process. The descriptor is negative if that fails, and off Linux. */
+    @JvmStatic external fun keepFileOpen(): Int
+
     /** Called by `rust/jni/src/load.rs` while the library loads. If this throws, the JVM unloads it again. */
     @JvmStatic
     fun checkVersion(version: ByteArray) {
