@@ -7,5 +7,6 @@ kotlin.sourceSets.test {
 
 dependencies {
     implementation(project(":tensormap-hub"))
+    implementation(libs.kotlinx.coroutines)
     testImplementation(libs.jackson.databind)
 }

@@ -119,6 +119,17 @@ class RecipesTest {
     }
 
     @Test
+    fun `serving a split table, and reloading it`() {
+        val versions = listOf(1L, 2L).map { width ->
+            val version = folder.resolve("$width").createDirectories()
+            writeSafetensors(version.resolve("model-00001-of-00002.safetensors"), counting("table.0", 2, width))
+            writeSafetensors(version.resolve("model-00002-of-00002.safetensors"), counting("table.1", 3, width))
+            version
+        }
+        assertEquals(listOf("100 requests were answered", "[0.0, 1.0, 2.0, 3.0]"), run("ServingKt", *versions.toTypedArray()))
+    }
+
+    @Test
     fun `a cold start`() {
         val file = model(counting("w", 1024, 1024))
         assertEquals("${file.fileSize()} bytes are cached", run("ColdStartKt", folder).last())
