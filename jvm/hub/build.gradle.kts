@@ -23,6 +23,23 @@ tasks.compileKotlin { friendPaths.from(core.files) }
 
 apply(from = rootProject.file("gradle/module.gradle.kts"))
 
+// The long form is -Ptensormap.test.threads=1000 -Ptensormap.test.seconds=60.
+tasks.register<Test>("testVirtualThreads") {
+    group = "verification"
+    description = "Runs the tests of virtual threads on the newest JDK, if that is 22 or later."
+    val modernJdk = gradle.extra["modernJdk"] as Int?
+    enabled = modernJdk != null
+    if (modernJdk != null) javaLauncher = javaToolchains.launcherFor { languageVersion = JavaLanguageVersion.of(modernJdk) }
+    testClassesDirs = sourceSets.test.get().output.classesDirs
+    classpath = sourceSets.test.get().runtimeClasspath
+    useJUnitPlatform { includeTags("virtual-threads") }
+    systemProperties(providers.gradlePropertiesPrefixedBy("tensormap.test.").get())
+    testLogging.showStandardStreams = true
+    mustRunAfter(tasks.test)
+}
+
+tasks.test { useJUnitPlatform { excludeTags("virtual-threads") } }
+
 tasks.register<Sync>("dist") {
     group = "distribution"
     description = "Leaves this jar, the core's and their runtime jars in build/dist."

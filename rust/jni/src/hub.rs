@@ -1,15 +1,19 @@
-//! The natives of Kotlin's `NativeHub`, which serve tensormap-hub.
+//! The natives of Kotlin's `NativeHub` and `NativeRepository`, which serve tensormap-hub.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
-use tensormap::{Error, ErrorKind, Metadata, bridge};
+use tensormap::bridge::Provider;
+use tensormap::{Checkpoint, Error, ErrorKind, Metadata, bridge};
 
 use crate::handle::Handle;
 use crate::jvm::{ByteArray, Object};
 use crate::jvm_store::JvmStore;
-use crate::metadata;
+use crate::{checkpoint, metadata};
 use crate::wire::{self, Reader, Writer};
 
 natives! {
@@ -38,11 +42,7 @@ natives! {
     // This is `flock`, or `LockFileEx`, as Python takes it. On Linux the JDK's own lock is another, which Python ignores.
     fn tryLock(env, path: ByteArray<'local>) -> Handle<File> {
         let path = Reader::of(env, path)?.path();
-        let mut options = File::options();
-        // Other users of a shared cache must be able to lock it too.
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o664);
-        let file = options.write(true).create(true).truncate(false).open(&path);
+        let file = open_lock_file(&path);
         let file = file.map_err(|error| Error::new(ErrorKind::Io, format!("{}: {error}", path.display())))?;
         Ok(match file.try_lock() {
             Err(TryLockError::WouldBlock) => Handle::default(),
@@ -50,4 +50,55 @@ natives! {
             Ok(()) | Err(TryLockError::Error(_)) => Handle::new(file),
         })
     }
+}
+
+natives! {
+    object NativeRepository;
+
+    fn companionFiles(env, request: ByteArray<'local>) -> ByteArray<'local> {
+        let mut request = Reader::of(env, request)?;
+        let listing = request.list(Reader::text);
+        let weights = request.list(Reader::text);
+        let is_whole_folder = request.count() != 0;
+        let [listing, weights] = [&listing, &weights].map(|paths| Vec::from_iter(paths.iter().map(String::as_str)));
+        texts(&bridge::companion_files(&listing, &weights, is_whole_folder)).finish(env)
+    }
+
+    fn settingsFiles(env) -> ByteArray<'local> {
+        texts(Checkpoint::SETTINGS_FILES).finish(env)
+    }
+
+    fn openChosen(env, calls: Object<'local>, request: ByteArray<'local>) -> Handle<Checkpoint> {
+        let mut request = Reader::of(env, request)?;
+        let origin = request.path();
+        let files = request.list(Reader::path);
+        let store: Option<Arc<dyn Provider>> = match calls.is_null() {
+            true => None,
+            // SAFETY: Kotlin declares `calls` as a StoreCalls.
+            false => Some(unsafe { JvmStore::new(env, calls, true) }?),
+        };
+        Ok(Handle::new(Checkpoint::open_chosen(store, origin, &files, &checkpoint::options(&mut request))?))
+    }
+}
+
+fn texts(texts: &[&str]) -> Writer {
+    let mut writer = Writer::default();
+    writer.count(texts.len());
+    for text in texts {
+        writer.text(text);
+    }
+    writer
+}
+
+/// Other users of a shared cache must be able to lock it too, so it gets Python's mode whatever the umask is.
+fn open_lock_file(path: &Path) -> io::Result<File> {
+    let file = match File::options().write(true).create(true).truncate(false).open(path) {
+        // It is another user's, and a lock needs no right to write.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => return File::open(path),
+        opened => opened?,
+    };
+    // Only its owner may change the mode.
+    #[cfg(unix)]
+    let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o664));
+    Ok(file)
 }

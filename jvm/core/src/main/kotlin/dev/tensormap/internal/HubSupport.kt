@@ -9,6 +9,7 @@ import dev.tensormap.internal.jni.MetadataWire
 import dev.tensormap.internal.jni.NativeHub
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativePaths
+import dev.tensormap.internal.jni.NativeRepository
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
@@ -16,6 +17,7 @@ import dev.tensormap.internal.lifetime.Free
 import dev.tensormap.internal.store.Location
 import dev.tensormap.internal.store.Opening
 import dev.tensormap.internal.store.StoreCalls
+import dev.tensormap.internal.store.StoreThreads
 import java.nio.file.Path
 
 /**
@@ -34,10 +36,32 @@ internal object HubSupport {
 
     /** The files that opening [path] would use, starting with the one that opens them. */
     fun filesOf(store: Store, path: String): List<String> = Location.InStore(store).explaining {
-        WireReader(NativeHub.filesOf(StoreCalls(store), utf8(path))).list { NativePaths.inStore(bytes()) }
+        val files = StoreThreads().callIfNeeded { NativeHub.filesOf(StoreCalls(store), utf8(path)) }
+        WireReader(files).list { NativePaths.inStore(bytes()) }
     }
 
+    /** The files of [listing] that belong to the model whose [weights] were chosen. All are paths of one repository. */
+    fun companionFiles(listing: Collection<String>, weights: List<String>, isWholeFolder: Boolean): List<String> {
+        val request = wire {
+            list(listing) { text(it) }
+            list(weights) { text(it) }
+            count(if (isWholeFolder) 1 else 0)
+        }
+        return WireReader(NativeRepository.companionFiles(request)).list { text() }
+    }
+
+    /** The names of the files beside the weights on which their values can depend. */
+    fun settingsFiles(): List<String> = WireReader(NativeRepository.settingsFiles()).list { text() }
+
     fun open(store: Store, path: String, options: OpenOptions): Checkpoint = Opening.inStore(store, path, options)
+
+    /** Opens exactly the [files] that [filesOf] gave. [origin] is the folder that they were chosen in, or else the first of them. */
+    fun openChosen(store: Store, origin: String, files: List<String>, options: OpenOptions): Checkpoint =
+        Opening.chosenInStore(store, origin, files, options)
+
+    /** Opens such a choice on the disk, where its paths lie below [root]. */
+    fun openChosen(root: Path, origin: String, files: List<String>, options: OpenOptions): Checkpoint =
+        Opening.chosenOnDisk(resolve(root, origin), files.map { resolve(root, it) }, options)
 
     /** Takes the lock that Python's filelock takes, or returns null if another holds it. */
     fun tryLock(file: Path): AutoCloseable? {

@@ -21,11 +21,13 @@ import java.nio.file.Path
  */
 public object Hub {
     /**
-     * Fetches what the cache lacks of one set of weights, and of the config and tokenizer files. The set is the one that
-     * [Checkpoint.open] would choose, unless [options] name another. A download that was cut off goes on where it stopped.
+     * Fetches what the cache lacks of one set of weights, and of the model's other files, such as its config and tokenizer. The
+     * set is the one that [Checkpoint.open] would choose in the repository, unless [options] name another. What the cache holds
+     * never changes that choice. A download that was cut off goes on where it stopped.
      *
      * A model that is cached takes one request, to see whether its branch has moved. It takes none if the revision is a
-     * commit or the mode is offline. If the Hub cannot be reached, the cached revision is used.
+     * commit or the mode is offline. If the Hub fails or refuses, the cached revision is used. A cache that cannot be written
+     * serves the weights that it has.
      *
      * @return the folder of the revision's snapshot in the cache.
      * @throws DigestMismatchException if the server keeps sending other bytes than it lists.
@@ -33,7 +35,7 @@ public object Hub {
     @JvmStatic
     @JvmOverloads
     @Throws(IOException::class)
-    public fun download(repo: String, options: HubOptions = HubOptions()): Path = model(repo, options).download().folder
+    public fun download(repo: String, options: HubOptions = HubOptions()): Path = model(repo, options).download()
 
     /** Fetches as [download] does, and opens those weights. */
     @JvmStatic
@@ -43,7 +45,10 @@ public object Hub {
 
     /**
      * Opens a model without downloading it: each read fetches the ranges that it needs, and nothing is written to the cache.
-     * Files that the cache has are read from there, and only their tensors can be mapped. Ranges have no digests to check.
+     * Files that the cache has are read from there, and only their tensors can be mapped. Ranges have no digests to check, but a
+     * read fails if its file has changed on the server.
+     *
+     * [Checkpoint.warm] fetches ranges to a temporary file, which serves later reads until the checkpoint is closed.
      */
     @JvmStatic
     @JvmOverloads

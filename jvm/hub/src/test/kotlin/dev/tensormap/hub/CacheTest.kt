@@ -1,19 +1,30 @@
 package dev.tensormap.hub
 
+import dev.tensormap.Checkpoint
+import dev.tensormap.DigestMismatchException
 import dev.tensormap.MissingFileException
+import dev.tensormap.hub.internal.Options
 import dev.tensormap.support.assertMentions
+import dev.tensormap.support.collectUntil
+import dev.tensormap.support.inOwnLoader
 import org.junit.jupiter.api.condition.EnabledOnOs
 import org.junit.jupiter.api.condition.OS
 import java.io.IOException
 import java.nio.file.Path
+import java.nio.file.attribute.PosixFilePermissions
 import java.util.concurrent.CompletableFuture
+import java.util.concurrent.CountDownLatch
+import java.util.function.Consumer
+import kotlin.io.path.copyTo
 import kotlin.io.path.createParentDirectories
 import kotlin.io.path.deleteExisting
-import kotlin.io.path.exists
 import kotlin.io.path.fileSize
+import kotlin.io.path.getPosixFilePermissions
 import kotlin.io.path.isSymbolicLink
+import kotlin.io.path.readBytes
 import kotlin.io.path.readSymbolicLink
 import kotlin.io.path.readText
+import kotlin.io.path.writeBytes
 import kotlin.test.Test
 import kotlin.test.assertEquals
 import kotlin.test.assertFailsWith
@@ -31,7 +42,9 @@ class CacheTest : HubFixture() {
         assertEquals(etags.values.toSet(), filesIn(cached.resolve("blobs")))
         for ((name, etag) in etags) assertEquals(Path.of("../../blobs/$etag"), snapshot.resolve(name).readSymbolicLink())
         assertEquals(hub.commit, cached.resolve("refs/main").readText())
-        assertEquals(etags.values.map { "$it.lock" }.toSet(), filesIn(home.resolve("hub/.locks/models--owner--name")))
+        val locks = home.resolve("hub/.locks/models--owner--name")
+        assertEquals(etags.values.map { "$it.lock" }.toSet(), filesIn(locks))
+        for (lock in filesIn(locks)) assertEquals("rw-rw-r--", PosixFilePermissions.toString(locks.resolve(lock).getPosixFilePermissions()))
     }
 
     @Test
@@ -114,12 +127,48 @@ class CacheTest : HubFixture() {
         val lock = home.resolve("hub/.locks/models--owner--name/${hub.etagOf("model.safetensors")}.lock").createParentDirectories()
         val holder = ProcessBuilder("flock", "$lock", "sh", "-c", "echo held; read line").start()
         assertEquals("held", holder.inputReader().readLine())
-        val download = CompletableFuture.supplyAsync({ Hub.download(ID, options()) }, { Thread(it).start() })
-        while (hub.requests.none { "/tree/" in it.path }) Thread.sleep(10)
-        Thread.sleep(500)
-        assertFalse(download.isDone || hub.requests.any { it.isToCdn })
+        val isWaiting = CountDownLatch(1)
+        val watched = options().progress { _, _ -> isWaiting.countDown() }
+        val download = CompletableFuture.supplyAsync({ Hub.download(ID, watched) }, { Thread(it).start() })
+        isWaiting.await()
+        // The holder of the lock finishes its own download.
+        repository.resolve("model.safetensors").copyTo(cached.resolve("blobs/${hub.etagOf("model.safetensors")}").createParentDirectories())
         holder.outputStream.close()
-        assertTrue(download.get().resolve("model.safetensors").exists())
+        assertCounts(Checkpoint.open(download.get()), 4)
+        assertFalse(hub.requests.any { it.isToCdn })
+    }
+
+    @Test
+    @EnabledOnOs(OS.LINUX, OS.MAC, disabledReason = "Windows may have no symbolic links")
+    fun `verify checks each blob against the hash that names it`() {
+        addShards(2)
+        addText("config.json", """{"hidden_size": 1024}""")
+        val verification = Hub.open(ID, options()).use { it.verify() }
+        assertEquals(2 to 0, verification.verifiedCount to verification.unverifiedCount)
+        for (name in listOf("config.json", "model-00002-of-00002.safetensors")) {
+            val blob = cached.resolve("blobs/${hub.etagOf(name)}")
+            val sound = blob.readBytes()
+            blob.writeBytes(sound.copyOf().also { it[it.size - 2]++ })
+            for (model in listOf(Hub.open(ID, options()), Hub.openRemote(ID, options()), Checkpoint.open(snapshot))) {
+                // Reading a tensor does not hash its whole file.
+                model["t2"].toFloatArray()
+                model.use { assertMentions(assertFailsWith<DigestMismatchException> { it.verify() }, name, hub.etagOf(name)) }
+            }
+            blob.writeBytes(sound)
+        }
+    }
+
+    @Test
+    fun `a class loader that has used the Hub can be collected`() {
+        addModel()
+        val loader = inOwnLoader<Consumer<Map<String, String>>>(Client::class) { it.accept(environment()) }
+        assertTrue(collectUntil { loader.get() == null })
+    }
+
+    class Client : Consumer<Map<String, String>> {
+        override fun accept(environment: Map<String, String>) {
+            Hub.openRemote(ID, HubOptions(Options(environment = environment))).use { check(it["t"].toFloatArray()[1] == 1f) }
+        }
     }
 
     @Test

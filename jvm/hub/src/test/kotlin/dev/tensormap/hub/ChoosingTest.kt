@@ -23,12 +23,11 @@ import kotlin.test.assertTrue
 /** Which files of a repository are fetched. */
 class ChoosingTest : HubFixture() {
     @Test
-    fun `one set of weights comes with the config and the tokenizer, and nothing else`() {
+    fun `one set of weights comes with the model's other files, and with no other copy of the weights`() {
         addShards(3)
-        val wanted =
-            setOf("config.json", "generation_config.json", "tokenizer.json", "tokenizer.model", "merges.txt", "chat_template.jinja")
-        val others =
-            listOf("README.md", "pytorch_model.bin", "pytorch_model.bin.index.json", "trainer_state.json", "onnx/model.onnx", "modeling.py")
+        val settings = setOf("config.json", "generation_config.json", "1_Pooling/config.json", "README.md", "LICENSE", "modeling.py")
+        val wanted = settings + setOf("tokenizer.json", "tokenizer.model", "tekken.json", "merges.txt", "chat_template.jinja")
+        val others = listOf("pytorch_model.bin", "pytorch_model.bin.index.json", "tf_model.h5", "optimizer.pt", "onnx/model.onnx", "logo.png")
         for (path in wanted + others) addText(path)
         val folder = Hub.download(ID, options())
         assertEquals(snapshot, folder)
@@ -60,6 +59,21 @@ class ChoosingTest : HubFixture() {
             assertCounts(Hub.open(ID, options().variant("fp16")), 4, "t2")
             assertCounts(Hub.open(ID, options().revision(hub.commit)), 8)
         }
+    }
+
+    @Test
+    fun `the weights that the config names are fetched, and a name that leads nowhere is refused`() {
+        addWeights(rows = 2)
+        addText("config.json", """{"transformers_weights": "tuned.safetensors"}""")
+        for (open in listOf({ Hub.openRemote(ID, options()) }, { Hub.open(ID, options()) })) {
+            assertMentions(assertFailsWith<MissingFileException> { open() }, "tuned.safetensors")
+        }
+        addWeights("tuned.safetensors", rows = 3)
+        addWeights("model.fp16.safetensors", rows = 5)
+        hub.newCommit()
+        assertCounts(Hub.open(ID, options()), 3)
+        assertEquals(setOf("config.json", "tuned.safetensors"), filesIn(snapshot))
+        assertCounts(Hub.open(ID, options().variant("fp16")), 5)
     }
 
     @Test

@@ -1,6 +1,7 @@
 package dev.tensormap.hub
 
 import dev.tensormap.Checkpoint
+import dev.tensormap.DigestMismatchException
 import dev.tensormap.support.QUANTIZED
 import dev.tensormap.support.Stored
 import dev.tensormap.support.assertMentions
@@ -92,6 +93,47 @@ class RemoteTest : HubFixture() {
                 for (tensor in expected.stream()) assertContentEquals(tensor.toFloatArray(), model[tensor.name].toFloatArray())
             }
         }
+    }
+
+    @Test
+    fun `a file that changes on the server gives no bytes of its new version`() {
+        addWeights(rows = 1000)
+        Hub.openRemote(ID, options()).use { model ->
+            hub.cdnEtag = "second-version"
+            assertMentions(assertFailsWith<IOException> { model["t"].toFloatArray() }, "model.safetensors", "changed")
+        }
+        // Here only the Hub's own header tells, when the signature is renewed.
+        Hub.openRemote(ID, options()).use { model ->
+            hub.presetEtag("model.safetensors", "b".repeat(64))
+            hub.signature = "second-signature"
+            assertMentions(assertFailsWith<IOException> { model["t"].toFloatArray() }, "model.safetensors", "changed")
+        }
+    }
+
+    @Test
+    fun `a config of any length is checked against its digest`() {
+        addWeights()
+        for (padding in listOf(0, 300_000, 5_000_000)) {
+            val config = """{"hidden_size": 1024}""" + " ".repeat(padding)
+            addText("config.json", config)
+            hub.newCommit()
+            hub.behave()
+            Hub.openRemote(ID, options()).use { assertEquals(1024, it.config?.getLong("hidden_size")) }
+            // The server goes on listing the old digest.
+            addText("config.json", config.replace("1024", "4096"))
+            assertMentions(assertFailsWith<DigestMismatchException> { Hub.openRemote(ID, options()).use { it.config } }, "config.json")
+        }
+    }
+
+    @Test
+    fun `ranges that come in parts, and a signature that is refused with 400, are got over`() {
+        addWeights(rows = 1000)
+        hub.longestRangeBytes = 100_000
+        val model = Hub.openRemote(ID, options())
+        hub.signature = "second-signature"
+        hub.failAlways(400) { it.isToCdn && "second-signature" !in it.exchange.requestURI.query }
+        assertCounts(model, 1000)
+        assertCounts(Hub.open(ID, options()), 1000)
     }
 
     @Test

@@ -5,6 +5,7 @@ import dev.tensormap.OpenOptions
 import dev.tensormap.TensorStorage
 import dev.tensormap.internal.Store
 import dev.tensormap.internal.jni.NativeCheckpoint
+import dev.tensormap.internal.jni.NativeRepository
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.Scope
@@ -26,19 +27,31 @@ internal object Opening {
         return inStore(store, store.startPath, options)
     }
 
-    /** The checkpoint takes over [store], which is closed if this fails. */
-    fun inStore(store: Store, path: String, options: OpenOptions): Checkpoint = try {
+    fun inStore(store: Store, path: String, options: OpenOptions): Checkpoint = takingOver(store, path) { calls ->
         val request = wire {
             text(path)
             options.writeTo(this)
         }
-        val location = Location.InStore(store)
-        open(Scope("the checkpoint $path is closed"), location) {
-            location.explaining { NativeCheckpoint.openInStore(StoreCalls(store), store.isRemote, request) }
+        NativeCheckpoint.openInStore(calls, store.isRemote, request)
+    }
+
+    fun chosenInStore(store: Store, origin: String, files: List<String>, options: OpenOptions): Checkpoint =
+        takingOver(store, origin) { calls ->
+            val request = wire {
+                text(origin)
+                list(files) { text(it) }
+                options.writeTo(this)
+            }
+            NativeRepository.openChosen(calls, request)
         }
-    } catch (failure: Throwable) {
-        store.close()
-        throw failure
+
+    fun chosenOnDisk(origin: Path, files: List<Path>, options: OpenOptions): Checkpoint {
+        val request = wire {
+            path(origin)
+            list(files) { path(it) }
+            options.writeTo(this)
+        }
+        return open(Scope("the checkpoint $origin is closed"), Location.Disk) { NativeRepository.openChosen(null, request) }
     }
 
     fun ofBytes(bytes: ByteBuffer): Checkpoint =
@@ -48,9 +61,22 @@ internal object Opening {
         val names = wire { list(tensors.keys) { text(it) } }
         // The core's first source is the checkpoint's own, which is empty.
         val backings = listOf(null) + tensors.values.map { it.memory?.bytes }
-        return open(Scope("the checkpoint of given tensors is closed", backings, retained = tensors), Location.Disk) {
+        val storeThreads = tensors.values.firstNotNullOfOrNull { it.handle.storeThreads }
+        val scope = Scope("the checkpoint of given tensors is closed", backings, retained = tensors, storeThreads = storeThreads)
+        return open(scope, Location.Disk) {
             withNativeList(tensors.values, { list -> NativeCheckpoint.ofTensors(names, list) })
         }
+    }
+
+    /** The checkpoint takes over [store], which is closed if this fails. */
+    private fun takingOver(store: Store, path: String, native: (StoreCalls) -> Long): Checkpoint = try {
+        val location = Location.InStore(store)
+        val threads = StoreThreads()
+        val scope = Scope("the checkpoint $path is closed", storeThreads = threads)
+        threads.callIfNeeded { open(scope, location) { location.explaining { native(StoreCalls(store)) } } }
+    } catch (failure: Throwable) {
+        store.close()
+        throw failure
     }
 
     private inline fun open(scope: Scope, location: Location, native: () -> Long) =

@@ -1,10 +1,8 @@
 package dev.tensormap.hub.internal
 
-import dev.tensormap.DigestMismatchException
 import java.io.EOFException
 import java.nio.ByteBuffer
 import java.nio.file.Path
-import java.security.MessageDigest
 import java.util.HexFormat
 import java.util.concurrent.ExecutorService
 import java.util.concurrent.atomic.AtomicLong
@@ -23,9 +21,7 @@ internal class BlobDownload(
         // Wrong bytes are fetched once more, since they may be an earlier run's.
         if (fetch() == file.etag) return
         val digest = fetch()
-        if (digest != file.etag) {
-            throw DigestMismatchException("${remote.subject}: the server sends bytes with the digest $digest, but lists ${file.etag}")
-        }
+        if (digest != file.etag) throw remote.mismatch(digest)
     }
 
     /** Returns the digest of what came, which has become the blob if that is right, and is gone if not. */
@@ -51,8 +47,7 @@ internal class BlobDownload(
 
     private fun digestWhileFetching(partial: PartialBlob, ranges: List<LongRange>): String = Tasks(connections).use { transfers ->
         for (range in ranges) transfers.start { transfer(range, partial) }
-        val digest = MessageDigest.getInstance(if (file.etag.length == SHA_1_DIGITS) "SHA-1" else "SHA-256")
-        if (!file.isLarge) digest.update("blob ${file.size}\u0000".toByteArray())
+        val digest = file.startDigest()
         val buffer = ByteBuffer.allocate(minOf(file.size, BUFFER_BYTES).toInt())
         var digested = 0L
         do {
@@ -60,9 +55,7 @@ internal class BlobDownload(
             val end = partial.endOfPrefix(digested)
             while (digested < end) {
                 buffer.clear().limit(minOf(end - digested, BUFFER_BYTES).toInt())
-                if (partial.read(digested, buffer) <
-                    0
-                ) {
+                if (partial.read(digested, buffer) < 0) {
                     throw EOFException("${remote.subject}: its partial file in the cache has been cut short")
                 }
                 digested += buffer.flip().remaining()
@@ -98,7 +91,6 @@ internal class BlobDownload(
     }
 
     private companion object {
-        const val SHA_1_DIGITS = 40
         const val BUFFER_BYTES = 128L shl 10
         const val POLL_MILLISECONDS = 20L
     }

@@ -1,7 +1,9 @@
 package dev.tensormap.hub.internal
 
+import dev.tensormap.Metadata
 import dev.tensormap.internal.HubSupport
 import java.io.IOException
+import java.io.InterruptedIOException
 import java.nio.file.AccessDeniedException
 import java.nio.file.FileSystemException
 import java.nio.file.Files
@@ -13,7 +15,10 @@ import kotlin.io.path.deleteIfExists
 import kotlin.io.path.exists
 import kotlin.io.path.fileSize
 import kotlin.io.path.invariantSeparatorsPathString
+import kotlin.io.path.isDirectory
+import kotlin.io.path.isReadable
 import kotlin.io.path.isRegularFile
+import kotlin.io.path.isWritable
 import kotlin.io.path.readBytes
 import kotlin.io.path.writeText
 
@@ -25,13 +30,16 @@ import kotlin.io.path.writeText
  * REPO/snapshots/COMMIT/PATH   a relative link to them
  * REPO/refs/REVISION           the commit, without a newline
  * REPO/.tensormap/COMMIT       ours: the paths of the commit's files, one to a line
+ * REPO/trees/COMMIT.json       Python's listing, which only some of its calls write
+ * REPO/.no_exist/COMMIT/PATH   Python has asked for the file, and it is absent
  * .locks/REPO/ETAG.lock        held while a blob is downloaded
  * ```
  *
- * Python's own listing, `trees/COMMIT.json`, is not written: by that it would refuse a snapshot with one set of weights.
+ * Python's listing is only read: by one of ours it would refuse a snapshot with one set of weights.
  */
 internal class Cache(private val id: String, private val settings: Settings) {
     val folder: Path = settings.cache.resolve("models--${id.replace("/", "--")}")
+    private val locks: Path = settings.cache.resolve(".locks").resolve(folder.fileName)
 
     fun snapshot(commit: String): Path = folder.resolve("snapshots").resolve(checkedHash(commit))
 
@@ -51,14 +59,19 @@ internal class Cache(private val id: String, private val settings: Settings) {
     fun commitOf(revision: String): String? = if (isHash(revision)) revision else textOf(reference(revision))?.trim()?.takeIf(::isHash)
 
     fun recordCommit(revision: String, commit: String) {
-        if (commitOf(revision) != commit) replace(reference(revision)) { it.writeText(commit) }
+        if (commitOf(revision) != commit) tryToRecord(reference(revision), commit)
     }
 
-    /** The paths of all the commit's files, if this library has listed them. */
-    fun recordedPaths(commit: String): Set<String>? = textOf(record(commit))?.lines()?.toSet()
+    /** The paths of all the commit's files, if this library or Python has listed them. */
+    fun listedPaths(commit: String): Set<String>? = textOf(record(commit))?.lines()?.toSet() ?: pathsListedByPython(commit)
 
-    fun recordPaths(commit: String, paths: Set<String>) =
-        replace(record(commit)) { it.writeText(paths.filter(::isPlainPath).joinToString("\n")) }
+    fun recordPaths(commit: String, paths: Set<String>) = tryToRecord(record(commit), paths.filter(::isPlainPath).joinToString("\n"))
+
+    fun isKnownAbsent(commit: String, path: String): Boolean =
+        HubSupport.resolve(folder.resolve(".no_exist").resolve(checkedHash(commit)), path).isRegularFile()
+
+    /** Whether files can be added to the commit's snapshot. */
+    fun isWritable(commit: String): Boolean = listOf(locks, folder.resolve("blobs"), snapshot(commit)).all(::canCreateIn)
 
     /** The paths of the files that the snapshot has. */
     fun presentPaths(commit: String): Set<String> {
@@ -70,7 +83,7 @@ internal class Cache(private val id: String, private val settings: Settings) {
 
     /** Waits for any other process or thread that fetches the same blob. */
     fun lock(etag: String): AutoCloseable {
-        val file = settings.cache.resolve(".locks").resolve(folder.fileName).resolve("${checkedHash(etag)}.lock").createParentDirectories()
+        val file = locks.resolve("${checkedHash(etag)}.lock").createParentDirectories()
         while (true) {
             HubSupport.tryLock(file)?.let { return it }
             interruptibly { Thread.sleep(LOCK_POLL_MILLISECONDS) }
@@ -88,6 +101,30 @@ internal class Cache(private val id: String, private val settings: Settings) {
                 else -> Files.copy(blob, staged)
             }
         }
+    }
+
+    /** A record only spares later requests, so a cache that cannot be written does without. */
+    private fun tryToRecord(target: Path, text: String) {
+        if (!canCreateIn(target.parent)) return
+        try {
+            replace(target) { it.writeText(text) }
+        } catch (failure: IOException) {
+            if (failure is InterruptedIOException) throw failure
+        }
+    }
+
+    private fun canCreateIn(folder: Path): Boolean =
+        generateSequence(folder, Path::getParent).find { it.exists() }?.let { it.isDirectory() && it.isWritable() } == true
+
+    /** Like Python, this ignores a listing that is damaged or of another version. */
+    private fun pathsListedByPython(commit: String): Set<String>? {
+        val text = textOf(folder.resolve("trees").resolve("${checkedHash(commit)}.json")) ?: return null
+        val tree = try {
+            HubSupport.parseJsonObject(text.toByteArray())
+        } catch (_: IOException) {
+            return null
+        }
+        return (tree["files"] as? Metadata)?.keys?.takeIf { tree["format_version"] == 1L }
     }
 
     private fun tryLink(link: Path, target: Path): Boolean = try {
@@ -122,7 +159,7 @@ internal class Cache(private val id: String, private val settings: Settings) {
         Files.move(staged, target, ATOMIC_MOVE)
     }
 
-    private fun textOf(file: Path): String? = file.takeIf { it.isRegularFile() }?.readBytes()?.decodeToString()
+    private fun textOf(file: Path): String? = file.takeIf { it.isRegularFile() && it.isReadable() }?.readBytes()?.decodeToString()
 
     private fun reference(revision: String) = HubSupport.resolve(folder.resolve("refs"), revision)
 

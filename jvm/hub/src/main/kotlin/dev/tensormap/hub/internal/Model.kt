@@ -1,98 +1,125 @@
 package dev.tensormap.hub.internal
 
-import dev.tensormap.AmbiguousCheckpointException
 import dev.tensormap.Checkpoint
 import dev.tensormap.MissingFileException
 import dev.tensormap.internal.HubSupport
 import java.io.IOException
+import java.io.InterruptedIOException
+import java.nio.file.AccessDeniedException
 import java.nio.file.Path
 
 /** The steps of one call of `Hub`: from a revision to a commit, from its files to a choice, and from that to the cache. */
 internal class Model(repo: String, private val options: Options) {
-    class Snapshot(val folder: Path, val choice: Choice)
+    /** A [choice] whose weights are cached. If the cache could not take their settings, [settingsFrom] serves those. */
+    private class Snapshot(val commit: String, val choice: Choice, val settingsFrom: Listing? = null, val mayLackConfig: Boolean = false)
 
     private val request = Request.of(repo, options)
     private val settings = Settings(options)
     private val cache = Cache(request.id, settings)
     private val repository = Repository(request, settings)
 
-    fun open(): Checkpoint {
-        val snapshot = download()
-        return Checkpoint.open(HubSupport.resolve(snapshot.folder, snapshot.choice.entrance), options.openOptions)
-    }
+    fun download(): Path = cache.snapshot(snapshot(needsCompanions = true).commit)
+
+    fun open(): Checkpoint = open(snapshot(needsCompanions = false))
 
     fun openRemote(): Checkpoint {
         if (settings.isOffline) return open()
-        val commit = request.revision.takeIf(::isHash) ?: resolveRevision().commit
-        val listing = Listing(request, repository, cache, commit)
-        return try {
-            listing.open(options.openOptions)
-        } catch (failure: Throwable) {
-            listing.store.close()
-            throw failure
-        }
+        val commit = resolveRevision { return open(it) }.commit
+        return list(commit) { return open(it) }.openRemote(options.openOptions)
     }
 
-    fun download(): Snapshot {
+    private fun open(snapshot: Snapshot): Checkpoint = with(snapshot) {
+        settingsFrom?.openCached(choice, options.openOptions)
+            ?: HubSupport.openChosen(cache.snapshot(commit), choice.origin, choice.weights, options.openOptions)
+    }
+
+    private fun snapshot(needsCompanions: Boolean): Snapshot {
         if (settings.isOffline) return lastKnown() ?: throw notCached()
-        if (isHash(request.revision)) return cached(request.revision) ?: fetch(request.revision)
-        val revision = try {
-            repository.resolveRevision()
-        } catch (failure: TransientException) {
-            lastKnown()?.let { return it }
-            resolveRevision(after = failure)
+        val revision = resolveRevision { return it }
+        val commit = revision.commit
+        val listedPaths = cache.listedPaths(commit) ?: revision.paths.ifEmpty { null }?.also { cache.recordPaths(commit, it) }
+        val cached = cached(commit, listedPaths)
+        val snapshot = when {
+            cached == null -> fetch(list(commit) { return it })
+            listedPaths != null && (hasAll(commit, cached.choice.companions) || !cache.isWritable(commit)) -> cached
+            else -> complete(cached, needsCompanions)
         }
-        val snapshot = cached(revision.commit, revision.paths) ?: fetch(revision.commit)
         // Only now, so that a download that fails leaves the last whole snapshot to offline use.
-        cache.recordCommit(request.revision, revision.commit)
+        cache.recordCommit(request.revision, commit)
         return snapshot
     }
 
-    private fun resolveRevision(after: TransientException? = null): Repository.Revision {
-        val retries = repository.retries(request.id)
-        after?.let(retries::waitAfter)
-        return retries.run(repository::resolveRevision)
+    private inline fun resolveRevision(useCache: (Snapshot) -> Nothing): Repository.Revision = when {
+        isHash(request.revision) -> Repository.Revision(request.revision, emptySet())
+        else -> askFirst(useCache) { retries -> retries.run(repository::resolveRevision) }
     }
 
-    /** Null unless the snapshot has all that [fetch] would bring. [listedPaths] are the commit's files, if the Hub has named them. */
-    private fun cached(commit: String, listedPaths: Set<String> = emptySet()): Snapshot? {
-        val allPaths = cache.recordedPaths(commit) ?: listedPaths.ifEmpty { null }
-        val choice = chooseWithoutRequests(commit, allPaths ?: cache.presentPaths(commit)) ?: return null
-        // Python may have fetched the weights alone.
-        val mayLackConfig = allPaths == null && choice.companions.isEmpty() && !choice.weights[0].endsWith(".gguf")
-        return Snapshot(cache.snapshot(commit), choice).takeIf { !mayLackConfig && choice.paths.all { cache.has(commit, it) } }
+    /** Once the Hub has named the commit of a branch, an older one in the cache no longer serves. */
+    private inline fun list(commit: String, useCache: (Snapshot) -> Nothing): Listing = when (commit) {
+        request.revision -> askFirst(useCache) { retries -> listing(commit, retries) }
+        else -> listing(commit, repository.retries(request.id))
     }
 
-    /** The best that the cache alone can do: the weights that the Hub would give, or else those that are there. */
-    private fun lastKnown(): Snapshot? {
-        val commit = cache.commitOf(request.revision) ?: return null
-        cached(commit)?.let { return it }
-        val choice = chooseWithoutRequests(commit, cache.presentPaths(commit)) ?: return null
-        // A download that was cut off may have brought the weights and not their config.
-        val expected = cache.recordedPaths(commit)?.let { RepositoryStore(request, cache, commit, it).companionsOf(choice.weights) }
-        return Snapshot(cache.snapshot(commit), choice).takeIf { expected.orEmpty().all { cache.has(commit, it) } }
+    /** Makes the first request of a call. If that fails and the cache has the model with its config, nobody waits for a retry. */
+    private inline fun <T> askFirst(useCache: (Snapshot) -> Nothing, ask: (Retries) -> T): T = try {
+        try {
+            ask(Retries.none())
+        } catch (failure: TransientException) {
+            lastKnown()?.let { if (!it.mayLackConfig) useCache(it) }
+            ask(repository.retries(request.id).apply { waitAfter(failure) })
+        }
+    } catch (failure: IOException) {
+        if (leavesCacheValid(failure)) lastKnown()?.let { useCache(it) }
+        throw failure
     }
 
-    private fun chooseWithoutRequests(commit: String, paths: Set<String>): Choice? = try {
-        Choice.of(RepositoryStore(request, cache, commit, paths), request.path)
-    } catch (failure: AmbiguousCheckpointException) {
-        if (settings.isOffline && paths.all { cache.has(commit, it) }) throw failure else null
-    } catch (_: IOException) {
-        null
+    /** Fetches the companions that the cache may lack. The weights open without them. */
+    private fun complete(cached: Snapshot, needsCompanions: Boolean): Snapshot {
+        val listing = try {
+            listing(cached.commit, if (cached.mayLackConfig) repository.retries(request.id) else Retries.none())
+        } catch (failure: IOException) {
+            if (leavesCacheValid(failure)) return cached else throw failure
+        }
+        return try {
+            fetch(listing)
+        } catch (failure: IOException) {
+            val isRefusal = failure is AccessDeniedException || failure is MissingFileException
+            if (!leavesCacheValid(failure) || needsCompanions && !isRefusal) throw failure
+            cached(cached.commit, listing.files.keys) ?: throw failure
+        }
     }
 
-    private fun fetch(commit: String): Snapshot {
-        val listing = Listing(request, repository, cache, commit)
-        val choice = listing.store.use { listing.choose() }
+    /** As in huggingface_hub, that includes a refusal: a token may have expired since the model was fetched. */
+    private fun leavesCacheValid(failure: IOException) = failure !is InterruptedIOException && failure.cause !is NoSuchRevision
+
+    private fun listing(commit: String, retries: Retries) = Listing(request, repository, cache, commit, repository.listFiles(commit, retries))
+
+    private fun lastKnown(): Snapshot? = cache.commitOf(request.revision)?.let { cached(it, cache.listedPaths(it)) }
+
+    private fun cached(commit: String, listedPaths: Set<String>?): Snapshot? = with(CachedChoice(request, cache, commit)) {
+        find(listedPaths)?.let { Snapshot(commit, it, mayLackConfig = listedPaths == null && mayLackConfig(it)) }
+    }
+
+    private fun hasAll(commit: String, paths: List<String>) = paths.all { cache.has(commit, it) }
+
+    private fun fetch(listing: Listing): Snapshot {
+        val commit = listing.commit
         cache.recordPaths(commit, listing.files.keys)
-        val missing = choice.paths.mapNotNull(listing::remoteFile).filterNot { cache.has(commit, it.listed) }
-        Download(cache, commit, missing, options).run()
-        return Snapshot(cache.snapshot(commit), choice)
+        val choice = listing.chooseAndFetch { wanted ->
+            val missing = wanted.paths.mapNotNull(listing::remoteFile).filterNot { cache.has(commit, it.listed) }
+            val lacksWeights = missing.any { it.listed.path in wanted.weights }
+            if (lacksWeights || cache.isWritable(commit)) Download(cache, commit, missing, options).run()
+        }
+        return Snapshot(commit, choice, settingsFrom = listing.takeUnless { hasAll(commit, choice.settings) })
     }
 
     private fun notCached(): MissingFileException {
+        val commit = cache.commitOf(request.revision)
+        commit?.let { CachedChoice(request, cache, it).checkUnambiguous() }
         val revision = printable(request.revision)
         val message = "the cache lacks its weights at the revision '$revision', and the mode is offline (HF_HUB_OFFLINE)"
-        return HubSupport.missing("${request.id}: $message; the cache is ${settings.cache}", cache.folder.toString())
+        val isUnlisted = commit != null && cache.listedPaths(commit) == null && cache.presentPaths(commit).isNotEmpty()
+        val advice = "; only the Hub can tell which weights are meant, unless HubOptions.file names them".takeIf { isUnlisted }.orEmpty()
+        return HubSupport.missing("${request.id}: $message$advice; the cache is ${settings.cache}", cache.folder.toString())
     }
 }

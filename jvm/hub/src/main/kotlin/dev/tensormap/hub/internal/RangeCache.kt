@@ -15,14 +15,14 @@ import java.util.concurrent.TimeUnit
  *
  * Ranges that the core [expects][expect] are merged where they lie close, and fetched side by side, a window ahead of the
  * reads. A read that nobody expected, as of a header, fetches some more than it needs, and twice as much if the next goes on
- * from there.
+ * from there. A short file, a config or an index is fetched whole, so that its digest is checked.
  */
 internal class RangeCache {
     private class Piece(val file: RemoteFile, val range: LongRange) {
         val length = (range.last + 1 - range.first).toInt()
 
         /** Whichever thread comes first runs it. */
-        val fetch = FutureTask { ByteBuffer.allocate(length).also { bytes -> file.fetch(range, bytes::put) } }
+        val fetch = FutureTask { ByteBuffer.allocate(length).also { bytes -> file.read(range.first, bytes) } }
 
         // Guarded by the cache's monitor.
         var isStarted = false
@@ -44,7 +44,7 @@ internal class RangeCache {
         val end = offset + dst.remaining()
         while (dst.hasRemaining()) {
             val position = end - dst.remaining()
-            val piece = pieceAt(file, position, dst.remaining()) ?: return file.fetch(position until end, dst::put)
+            val piece = pieceAt(file, position, dst.remaining()) ?: return file.read(position, dst)
             val bytes = await(piece) ?: continue
             val start = (position - piece.range.first).toInt()
             dst.put(bytes.slice(start, minOf(piece.length - start, dst.remaining())))
@@ -53,6 +53,7 @@ internal class RangeCache {
 
     @Synchronized
     fun expect(file: RemoteFile, ranges: List<LongRange>) {
+        if (isFetchedWhole(file)) return
         val unknown = ranges.withIndex().filter { (_, range) -> covering(file, range.first)?.range?.contains(range.last) != true }
         val pieces = merge(unknown).sortedBy { it.index }.flatMap { cut(it.value) }.map { Piece(file, it) }
         pieces.zipWithNext { piece, next -> piece.next = next }
@@ -71,7 +72,11 @@ internal class RangeCache {
     @Synchronized
     private fun pieceAt(file: RemoteFile, offset: Long, length: Int): Piece? {
         check(!isClosed) { "the checkpoint is closed" }
-        val piece = covering(file, offset) ?: if (length >= LONGEST_PIECE_BYTES) return null else readAhead(file, offset, length)
+        val piece = covering(file, offset) ?: when {
+            isFetchedWhole(file) -> Piece(file, 0 until file.listed.size)
+            length >= LONGEST_PIECE_BYTES -> return null
+            else -> readAhead(file, offset, length)
+        }
         start(piece)
         var windowBytes = 0
         for (ahead in generateSequence(piece.next) { it.next }.take(THREADS)) {
@@ -83,6 +88,9 @@ internal class RangeCache {
         piece.next = null
         return piece
     }
+
+    private fun isFetchedWhole(file: RemoteFile) =
+        file.listed.size <= if (file.listed.path.endsWith(".json")) LONGEST_JSON_BYTES else SHORTEST_READ_BYTES
 
     private fun readAhead(file: RemoteFile, offset: Long, length: Int): Piece {
         val previous = covering(file, offset - 1)?.length ?: 0
@@ -114,7 +122,7 @@ internal class RangeCache {
         byStart.getOrPut(piece.file, ::TreeMap)[piece.range.first] = piece
         oldestFirst.add(piece)
         weight += piece.weight
-        while (weight > BUDGET_BYTES) remove(oldestFirst.first())
+        while (weight > BUDGET_BYTES && oldestFirst.size > 1) remove(oldestFirst.first())
     }
 
     private fun remove(piece: Piece) {
@@ -144,6 +152,7 @@ internal class RangeCache {
         /** It holds nearly every safetensors header. */
         const val SHORTEST_READ_BYTES = 128 shl 10
         const val LONGEST_PIECE_BYTES = 1 shl 20
+        const val LONGEST_JSON_BYTES = 32 shl 20
 
         /** Fetching this much needlessly takes less time than another request. */
         const val GAP_BYTES = 64 shl 10

@@ -4,8 +4,12 @@ import dev.tensormap.internal.HubSupport
 import java.io.IOException
 import java.nio.file.AccessDeniedException
 
-private val TRANSIENT = setOf(408, 429, 500, 502, 503, 504)
+/** Besides the codes that huggingface_hub retries, it has those of a proxy in front of a mirror, such as Cloudflare's 520 to 530. */
+private val TRANSIENT = setOf(408, 429) + (500..599) - setOf(501, 505)
 private val SPENT_LIMIT = Regex("""r\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9})""")
+
+/** The cause of the one refusal after which a cached revision is not used. */
+internal class NoSuchRevision : IOException("RevisionNotFound")
 
 /** What the Hub means by a [reply] that is neither a success nor a redirect. [subject] is the repository or its file. */
 internal fun refusal(reply: Reply, subject: String, revision: String, token: String?): IOException {
@@ -23,7 +27,9 @@ internal fun refusal(reply: Reply, subject: String, revision: String, token: Str
 
         code == "GatedRepo" -> denied("the repository is gated: accept its terms on its page on the Hub; $access")
 
-        code == "RevisionNotFound" -> missing("the repository has no revision '${printable(revision)}'")
+        code == "RevisionNotFound" -> missing("the repository has no revision '${printable(revision)}'").apply {
+            initCause(NoSuchRevision())
+        }
 
         code == "EntryNotFound" -> missing("the repository has no such file")
 

@@ -18,6 +18,9 @@ import java.util.concurrent.TimeUnit
 internal class Reply(val uri: URI, val status: Int, private val headers: HttpHeaders, val body: Body) : AutoCloseable by body {
     fun header(name: String): String? = headers.allValues(name).takeIf { it.isNotEmpty() }?.joinToString(", ")
 
+    /** The header [name] without its quotes and its mark of weakness. */
+    fun etag(name: String): String? = header(name)?.removePrefix("W/")?.trim('"')
+
     val isRedirect: Boolean get() = status in setOf(301, 302, 303, 307, 308)
 }
 

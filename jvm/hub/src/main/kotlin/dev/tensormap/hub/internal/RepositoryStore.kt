@@ -17,9 +17,11 @@ internal class RepositoryStore(
     private val cache: Cache,
     private val commit: String,
     paths: Set<String>,
+    /** Whether users see the files under their paths in the cache. */
+    private val showsCachePaths: Boolean = false,
     private val remoteFiles: (path: String) -> RemoteFile? = { null },
 ) : Store() {
-    private val files = paths.filterTo(HashSet(), ::isPlainPath)
+    val files: Set<String> = paths.filterTo(HashSet(), ::isPlainPath)
     private val ranges = RangeCache()
 
     /** What each folder holds. */
@@ -33,17 +35,14 @@ internal class RepositoryStore(
         }
     }
 
-    /** The variant's name between the separators of a file's name. `Q4_K` is no part of `Q4_K_M`. */
-    private val variant = request.variant?.let { Regex("(^|[._-])${Regex.escape(it)}[.-]", RegexOption.IGNORE_CASE) }
-
     override val isRemote get() = true
 
     fun storePath(path: String) = "${request.id}/$path".removeSuffix("/")
 
     fun repositoryPath(path: String) = path.removePrefix(request.id).removePrefix("/")
 
-    /** The names of the files in [folder], which is a path of the repository. */
-    fun filesIn(folder: String): Set<String> = folders[folder].orEmpty().filterValues { it == Kind.FILE }.keys
+    /** [path] is one of the repository. */
+    fun isFolder(path: String) = kind(storePath(path)) == Kind.FOLDER
 
     override fun kind(path: String): Kind? = when (repositoryPath(path)) {
         in files -> Kind.FILE
@@ -51,10 +50,7 @@ internal class RepositoryStore(
         else -> null
     }
 
-    /** With a variant, the weights of the others are hidden. */
-    override fun list(folder: String): Map<String, Kind> = folders[repositoryPath(folder)].orEmpty().filter { (name, kind) ->
-        variant == null || kind == Kind.FOLDER || variant.containsMatchIn(name) || isCompanion(name)
-    }
+    override fun list(folder: String): Map<String, Kind> = folders[repositoryPath(folder)].orEmpty()
 
     override fun locate(path: String): Place? {
         val inRepository = repositoryPath(path).takeIf { it in files } ?: return null
@@ -76,7 +72,8 @@ internal class RepositoryStore(
 
     override fun expect(path: String, ranges: List<LongRange>) = this.ranges.expect(remote(path), ranges)
 
-    override fun pathOf(path: String): Path = HubSupport.nominalPath(path)
+    override fun pathOf(path: String): Path =
+        if (showsCachePaths) HubSupport.resolve(cache.snapshot(commit), repositoryPath(path)) else HubSupport.nominalPath(path)
 
     override fun close() = ranges.close()
 

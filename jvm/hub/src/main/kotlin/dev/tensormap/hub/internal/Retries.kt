@@ -4,7 +4,7 @@ import java.io.IOException
 import java.time.Duration
 
 /** Repeats work after a [TransientException] as huggingface_hub does: five times, waiting one second and doubling to eight. */
-internal class Retries(private val subject: String, private val second: Duration) {
+internal class Retries(private val subject: String, private val second: Duration, private val isEnabled: Boolean = true) {
     private var failures = 0
 
     /** A transfer that gains bytes may fail any number of times. */
@@ -17,7 +17,7 @@ internal class Retries(private val subject: String, private val second: Duration
             try {
                 return attempt()
             } catch (failure: TransientException) {
-                waitAfter(failure)
+                if (isEnabled) waitAfter(failure) else throw failure
             }
         }
     }
@@ -30,11 +30,14 @@ internal class Retries(private val subject: String, private val second: Duration
         interruptibly { Thread.sleep(second.multipliedBy(seconds).toMillis()) }
     }
 
-    private companion object {
-        const val MOST_RETRIES = 5
-        const val LONGEST_BACKOFF_SECONDS = 8L
+    companion object {
+        /** Leaves a [TransientException] to the caller, who may have a cached model to fall back on. */
+        fun none() = Retries("", Duration.ZERO, isEnabled = false)
+
+        private const val MOST_RETRIES = 5
+        private const val LONGEST_BACKOFF_SECONDS = 8L
 
         /** The Hub counts requests over five minutes. */
-        const val LONGEST_WAIT_SECONDS = 600L
+        private const val LONGEST_WAIT_SECONDS = 600L
     }
 }

@@ -2,6 +2,7 @@ package dev.tensormap.hub.internal
 
 import java.io.IOException
 import java.io.InterruptedIOException
+import java.lang.ref.WeakReference
 import java.net.URI
 import java.net.http.HttpClient
 import java.net.http.HttpRequest
@@ -12,19 +13,13 @@ import java.security.KeyStore
 import java.security.cert.CertificateException
 import java.security.cert.CertificateFactory
 import java.time.Duration
-import java.util.concurrent.ConcurrentHashMap
 import javax.net.ssl.SSLContext
 import javax.net.ssl.TrustManagerFactory
 
 /** Sends single requests. It follows no redirect, because JDK 17 would pass the token on to the next host. */
 internal class Transport(private val settings: Settings) {
     private val proxies = Proxies.of(settings)
-    private val client = clients.computeIfAbsent(proxies to settings.variable("SSL_CERT_FILE")) { (proxies, certificates) ->
-        // HTTP/2 would put all the ranges on one connection.
-        val builder = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).proxy(proxies)
-        if (certificates != null) builder.sslContext(trusting(Path.of(certificates)))
-        builder.build()
-    }
+    private val client = clientFor(proxies, settings.variable("SSL_CERT_FILE"))
 
     /** Returns when the headers have come. [timeout] bounds that wait, and each later wait for bytes. */
     fun send(method: String, uri: URI, range: LongRange?, timeout: Duration): Reply {
@@ -52,8 +47,20 @@ internal class Transport(private val settings: Settings) {
     }
 
     private companion object {
-        /** A client has threads and open connections, and before JDK 21 cannot be closed. So equal settings share one. */
-        val clients = ConcurrentHashMap<Pair<Proxies, String?>, HttpClient>()
+        /**
+         * A client has threads and open connections, and before JDK 21 cannot be closed. So equal settings share one. It is held
+         * weakly, because its thread keeps this class loader alive for as long as the client is reachable.
+         */
+        private val clients = HashMap<Pair<Proxies, String?>, WeakReference<HttpClient>>()
+
+        @Synchronized
+        fun clientFor(proxies: Proxies, certificates: String?): HttpClient {
+            clients[proxies to certificates]?.get()?.let { return it }
+            // HTTP/2 would put all the ranges on one connection.
+            val builder = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).proxy(proxies)
+            if (certificates != null) builder.sslContext(trusting(Path.of(certificates)))
+            return builder.build().also { clients[proxies to certificates] = WeakReference(it) }
+        }
 
         fun trusting(file: Path): SSLContext = try {
             val store = KeyStore.getInstance(KeyStore.getDefaultType()).apply { load(null) }

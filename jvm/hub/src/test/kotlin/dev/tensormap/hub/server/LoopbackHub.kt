@@ -16,6 +16,7 @@ import java.util.HexFormat
 import java.util.concurrent.ConcurrentHashMap
 import java.util.concurrent.CopyOnWriteArrayList
 import java.util.concurrent.Executors
+import java.util.concurrent.atomic.AtomicBoolean
 import java.util.concurrent.atomic.AtomicInteger
 import java.util.concurrent.atomic.AtomicLong
 import kotlin.io.path.fileSize
@@ -52,6 +53,15 @@ class LoopbackHub(private val folder: Path) : AutoCloseable {
     @Volatile var bytesPerSecond = Long.MAX_VALUE
 
     @Volatile var ignoresRange = false
+
+    /** It answers a longer range with only its start. */
+    @Volatile var longestRangeBytes = Long.MAX_VALUE
+
+    /** The ETag of every large file on the second server, which has its own kind. */
+    @Volatile var cdnEtag = "first-version"
+
+    /** Whether it adds to [requests], which a long run would fill the heap with. */
+    @Volatile var keepsRequests = true
 
     /** A signed URL with another is refused, as an expired one is. */
     @Volatile var signature = "first-signature"
@@ -90,6 +100,24 @@ class LoopbackHub(private val folder: Path) : AutoCloseable {
         etags.clear()
     }
 
+    /** Answers the requests that [isMeant] picks with [status]. */
+    fun failAlways(status: Int, vararg headers: Pair<String, String>, isMeant: (Request) -> Boolean = { true }) {
+        intercept = { request -> isMeant(request).also { if (it) request.answer(status, *headers) } }
+    }
+
+    fun failOnce(status: Int, isMeant: (Request) -> Boolean) {
+        val hasFailed = AtomicBoolean()
+        failAlways(status) { isMeant(it) && !hasFailed.getAndSet(true) }
+    }
+
+    /** Ends the faults that were set up. */
+    fun behave() {
+        intercept = { false }
+        tamper = { _, _ -> }
+        longestRangeBytes = Long.MAX_VALUE
+        forgetRequests()
+    }
+
     fun forgetRequests() {
         requests.clear()
         sentBytes.set(0)
@@ -107,7 +135,8 @@ class LoopbackHub(private val folder: Path) : AutoCloseable {
     private fun start(isCdn: Boolean) = HttpServer.create(InetSocketAddress(InetAddress.getByName("127.0.0.1"), 0), 256).apply {
         executor = threads
         createContext("/") { exchange ->
-            val request = Request(exchange, isCdn).also(requests::add)
+            val request = Request(exchange, isCdn)
+            if (keepsRequests) requests.add(request)
             mostAtOnce.accumulateAndGet(atOnce.incrementAndGet(), ::maxOf)
             try {
                 Thread.sleep(latencyMilliseconds)
@@ -157,7 +186,9 @@ class LoopbackHub(private val folder: Path) : AutoCloseable {
         if (request.method == "HEAD") return request.answer(200, "Content-Length" to "$size")
         val range = request.header("Range")?.takeUnless { ignoresRange }?.removePrefix("bytes=")?.split('-')
         val start = range?.get(0)?.toLong() ?: 0
-        val end = range?.get(1)?.toLongOrNull()?.plus(1)?.coerceAtMost(size) ?: size
+        val askedEnd = range?.get(1)?.toLongOrNull()?.plus(1)?.coerceAtMost(size) ?: size
+        val end = if (range == null) askedEnd else start + minOf(askedEnd - start, longestRangeBytes)
+        if (request.isToCdn) request.exchange.responseHeaders.add("ETag", "\"$cdnEtag\"")
         if (range != null) request.exchange.responseHeaders.add("Content-Range", "bytes $start-${end - 1}/$size")
         request.exchange.sendResponseHeaders(if (range == null) 200 else 206, if (end > start) end - start else -1)
         val began = System.nanoTime()
@@ -182,15 +213,9 @@ class LoopbackHub(private val folder: Path) : AutoCloseable {
     private fun sibling(path: String) = """{"rfilename":"$path"}"""
 
     private fun entry(path: String): String {
-        val digest = if (isLarge(
-                path,
-            )
-        ) {
-            """"oid":"${"0".repeat(
-                40,
-            )}","lfs":{"oid":"${etagOf(path)}","size":${sizeOf(path)},"pointerSize":134}"""
-        } else {
-            """"oid":"${etagOf(path)}""""
+        val digest = when {
+            isLarge(path) -> """"oid":"${"0".repeat(40)}","lfs":{"oid":"${etagOf(path)}","size":${sizeOf(path)},"pointerSize":134}"""
+            else -> """"oid":"${etagOf(path)}""""
         }
         return """{"type":"file","path":"$path","size":${sizeOf(path)},$digest}"""
     }
