@@ -144,6 +144,10 @@ class ModelFolders(unittest.TestCase):
         loaded = SentenceTransformer(str(self.target), device="cpu")
         self.assertEqual(loaded.encode(sentences).tolist(), embedder.encode(sentences).tolist())
 
+        self.convert(self.target, self.target, "--cast", "f16", "--overwrite")
+        halved = SentenceTransformer(str(self.target), device="cpu").encode(sentences)
+        self.assertLess(abs(halved - embedder.encode(sentences)).max(), 0.01)
+
 
 if __name__ == "__main__":
     unittest.main()

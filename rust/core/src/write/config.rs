@@ -16,8 +16,8 @@ use crate::shard::Origin;
 use crate::store::Disk;
 use crate::support::json::{self, non_finite_words, without_byte_order_mark};
 
-/// The settings that describe the whole model. The other [`SETTINGS_FILES`] describe only its quantisation.
-const CONFIGS: [&str; 2] = ["config.json", "params.json"];
+/// Like config.json, it describes the whole model. The other [`SETTINGS_FILES`] describe only its quantisation.
+const MISTRAL_CONFIG: &str = "params.json";
 
 const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
 const QUANTIZATION_KEYS: [&str; 4] =
@@ -44,11 +44,15 @@ pub(super) enum Edit {
 
 impl Changes {
     pub(super) fn edit(&self, name: &str, file: &Origin) -> Result<Edit> {
-        if !CONFIGS.contains(&name) {
-            let is_dropped = self.drops_quantization && SETTINGS_FILES.contains(&name);
-            return Ok(if is_dropped { Edit::Dropped } else { Edit::Unchanged });
+        match name {
+            "config.json" => self.edit_config(file),
+            _ if !self.drops_quantization || !SETTINGS_FILES.contains(&name) && name != MISTRAL_CONFIG => {
+                Ok(Edit::Unchanged)
+            }
+            MISTRAL_CONFIG => self.edit_config(file),
+            _ => Ok(Edit::Dropped),
         }
-        self.edit_config(file).map_err(|error| error.in_file(&file.path))
+        .map_err(|error| error.in_file(&file.path))
     }
 
     /// Whether the settings `name` in the local `folder` would have to change.

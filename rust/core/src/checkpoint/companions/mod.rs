@@ -7,6 +7,7 @@ mod roles;
 mod tests;
 mod walk;
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -18,9 +19,12 @@ use self::roles::Role;
 use self::walk::Walk;
 use super::{Checkpoint, SETTINGS_FILES, opening};
 use crate::catalog::Metadata;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::shard::Origin;
 use crate::store::{Kind, Store};
+
+/// A tensor's name and shape.
+type Signature = (String, Vec<u64>);
 
 /// A file of a model, other than its chosen weights.
 pub(crate) struct Companion {
@@ -91,12 +95,18 @@ impl Checkpoint {
 
         let weights: Vec<_> = weights.iter().map(String::as_str).collect();
         let Sorting { mut companions, other_models } = Sorting::of(&listing, &weights, is_whole_folder);
-        companions.retain(|name| !is_weights_beside(name) || !self.is_repeated_in(name));
-        for subfolder in other_models.into_iter().filter(|subfolder| !self.is_repeated_in(subfolder)) {
+        // Where a name cannot tell a part of the model from a copy of it, the tensors do.
+        let own = LazyCell::new(|| self.signatures());
+        companions.retain(|name| !is_weights_beside(name) || !self.repeats(name, &own));
+        for subfolder in other_models.into_iter().filter(|subfolder| !self.repeats(subfolder, &own)) {
             companions.extend(Sorting::of_part(&listing, subfolder));
         }
         let open = |name: &str| match self.opened_settings(name) {
             Some(origin) => Ok(origin.clone()),
+            None if name.contains(char::REPLACEMENT_CHARACTER) => {
+                let message = "a file of the model has a name that is not UTF-8; rename or remove it";
+                Err(Error::unsupported(message).in_file(&folder.join(name)))
+            }
             None => Origin::open(folder.join(name), self.store()),
         };
         companions.into_iter().map(|name| Ok(Companion { name: name.into(), origin: open(name)? })).collect()
@@ -115,20 +125,28 @@ impl Checkpoint {
         Ok(names)
     }
 
-    /// Whether most tensors of the file or subfolder `name` are this checkpoint's again. A name alone cannot tell that.
-    fn is_repeated_in(&self, name: &str) -> bool {
-        let Some(other) = self.open_beside(name) else { return false };
-        let views =
-            [false, true].map(|is_dequantized| Self { is_dequantized, prefix: None, ..self.stored() });
-        // An earlier conversion may have dropped a prefix.
-        let mut own = HashSet::new();
-        for info in views.iter().flat_map(|view| view.tensors().unwrap_or_default()) {
-            let starts = info.name().match_indices('.').map(|(dot, _)| dot + 1).take(2);
-            own.extend([0].into_iter().chain(starts).map(|start| (&info.name()[start..], info.shape())));
+    /// The name and the shape of each tensor, stored or dequantised, also without the start of the name: an earlier
+    /// conversion may have dropped a prefix.
+    fn signatures(&self) -> HashSet<Signature> {
+        let mut signatures = HashSet::new();
+        for is_dequantized in [false, true] {
+            let view = Self { is_dequantized, prefix: None, ..self.stored() };
+            for info in view.tensors().unwrap_or_default() {
+                let starts = info.name().match_indices('.').map(|(dot, _)| dot + 1).take(2);
+                let names = [0].into_iter().chain(starts).map(|start| &info.name()[start..]);
+                signatures.extend(names.map(|name| (name.to_owned(), info.shape().to_vec())));
+            }
         }
-        let theirs = other.tensors().unwrap_or_default();
-        let repeated = theirs.iter().filter(|info| own.contains(&(info.name(), info.shape())));
-        repeated.count() * 2 > theirs.len()
+        signatures
+    }
+
+    /// Whether most tensors of the file or subfolder `name` are among the `known` ones.
+    fn repeats(&self, name: &str, known: &HashSet<Signature>) -> bool {
+        let Some(other) = self.open_beside(name) else { return false };
+        let tensors = other.tensors().unwrap_or_default();
+        let repeated =
+            tensors.iter().filter(|info| known.contains(&(info.name().into(), info.shape().into())));
+        repeated.count() * 2 > tensors.len()
     }
 
     /// `None` if it is no checkpoint that can be read.

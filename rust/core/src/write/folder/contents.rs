@@ -14,6 +14,9 @@ use crate::write::copying::Progress;
 use crate::write::plan::Plan;
 use crate::write::request::is_same_folder;
 
+/// The default of transformers 4.
+const SHARD_BYTES: u64 = 5_000_000_000;
+
 /// Bytes of a companion that are in memory at a time.
 const PIECE_BYTES: u64 = 256 << 10;
 
@@ -29,7 +32,7 @@ pub(super) struct Contents {
     pub has_config: bool,
     /// The source's files that no longer apply.
     pub dropped: Vec<String>,
-    /// Whether the source's files say that it is quantised, or the like, so that they decode its weights.
+    /// Whether the source has one of the files in which quantisation settings lie.
     has_settings: bool,
     files: Vec<(Companion, Option<Vec<u8>>)>,
 }
@@ -73,9 +76,21 @@ impl Contents {
         self.files.iter().map(|(companion, _)| &*companion.name)
     }
 
-    /// PEFT, open_clip and diffusers' loaders of LoRAs and embeddings read one file only.
-    pub(super) fn library_reads_shards(&self) -> bool {
-        matches!(self.stem, "model" | "diffusion_pytorch_model")
+    /// The shard size if the caller gives none. Only transformers and diffusers split their weights unasked.
+    pub(super) fn default_shard_size(&self) -> Option<u64> {
+        matches!(self.stem, "model" | "diffusion_pytorch_model").then_some(SHARD_BYTES)
+    }
+
+    /// PEFT, open_clip and diffusers' loaders of LoRAs and embeddings read one file only. `root` opens the new weights.
+    pub(super) fn check_library_reads(&self, root: &Path) -> Result<()> {
+        let is_sharded = root.extension().is_some_and(|extension| extension == "json");
+        if is_sharded && self.default_shard_size().is_none() && self.stem != "consolidated" {
+            return Err(Error::unsupported(format!(
+                "its library reads {}.safetensors only as one file; convert it without a shard size (--shard-size)",
+                self.stem
+            )));
+        }
+        Ok(())
     }
 
     /// The pairs for the header of the weights.
@@ -113,11 +128,6 @@ impl Contents {
             log::warn!(
                 "{path}: transformers cannot load this folder, which lacks {lacks}its names for the tensors; \
                  they keep those of GGUF"
-            );
-        }
-        if !self.library_reads_shards() && root.extension().is_some_and(|extension| extension == "json") {
-            log::warn!(
-                "{path}: the library of this model may not read shards; convert it without a shard size"
             );
         }
     }

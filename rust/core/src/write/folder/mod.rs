@@ -21,9 +21,6 @@ use crate::sink::staging::Staging;
 /// The lock on this name is the lock on the folder.
 const STANDARD_WEIGHTS: &str = "model.safetensors";
 
-/// The default of transformers 4.
-const SHARD_BYTES: u64 = 5_000_000_000;
-
 pub(super) fn convert(plan: &Plan, folder: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(folder)?;
     let created: Vec<_> = absolute.ancestors().take_while(|path| !path.exists()).collect();
@@ -84,13 +81,13 @@ fn fill(plan: &Plan, folder: &Path) -> Result<PathBuf> {
         .chain(contents.names())
         .try_for_each(|name| replacement.check_free(name))?;
 
-    let shard_size =
-        plan.options.shard_size_in_bytes.or(contents.library_reads_shards().then_some(SHARD_BYTES));
+    let shard_size = plan.options.shard_size_in_bytes.or(contents.default_shard_size());
     let copying =
         Copying::start(plan, &replacement.folder().join(&weights), contents.metadata(plan)?, shard_size)?;
     let total_bytes = copying.source_bytes.saturating_add(contents.copied_bytes()?);
     let mut progress = Progress::start(plan.options, total_bytes)?;
     let root = copying.run(&mut progress)?.commit()?;
+    contents.check_library_reads(&root)?;
     let root = folder.join(root.file_name().unwrap_or_default());
 
     // Private weights stay private, whatever the new files are called.

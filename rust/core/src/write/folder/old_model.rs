@@ -72,8 +72,14 @@ fn of_replaced_model(
     let Remains { settings, pickled_weights, mut other_weights } = Remains::in_folder(folder, contents.stem)?;
     removed.extend(pickled_weights);
     if removed.is_empty() && !contents.names().any(|name| is_config(name) && folder.join(name).exists()) {
-        // The folder holds no model that this one replaces.
-        check_settings_stay_true(plan, folder)?;
+        // The folder holds no model that this one replaces. A config there describes an adapter's base, and not the adapter.
+        if contents.stem != "adapter_model" {
+            check_settings_stay_true(plan, folder)?;
+        }
+        return Ok(removed);
+    }
+    if !plan.options.overwrite {
+        // Either the conversion fails on these, or they are its own from a run that was killed.
         return Ok(removed);
     }
     let replaced: HashSet<_> = contents.names().chain(removed.iter().map(String::as_str)).collect();
@@ -85,7 +91,7 @@ fn of_replaced_model(
         |name: &String| source.as_ref().is_some_and(|own| real_folder.join(name).starts_with(own));
 
     other_weights.retain(|name| !replaced.contains(&**name) && !is_sources(name));
-    if plan.options.overwrite && !other_weights.is_empty() {
+    if !other_weights.is_empty() {
         let paths = other_weights.iter().map(|name| folder.join(name)).collect();
         let names = listed(other_weights.into_iter());
         let problem = format!("its old model has weights that the new one does not replace: {names}");

@@ -135,6 +135,14 @@ fn a_lone_file_brings_no_neighbouring_weights_and_nothing_at_all_without_a_confi
 }
 
 #[test]
+fn an_adapter_is_not_split_into_shards_that_peft_cannot_read() {
+    let source = folder_of(&[("adapter_model.safetensors", "a b"), ("adapter_config.json", "{}")]);
+    let target = tempfile::tempdir().unwrap();
+    let options = WriteOptions::new().shard_size_in_bytes(1);
+    assert_refused(&Checkpoint::open(source.path()).unwrap(), target.path(), &options, &["--shard-size"]);
+}
+
+#[test]
 fn a_large_companion_is_copied_and_counts_as_progress() {
     const SIZE: u64 = 257 << 20;
 
