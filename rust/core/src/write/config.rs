@@ -46,9 +46,7 @@ impl Changes {
     pub(super) fn edit(&self, name: &str, file: &Origin) -> Result<Edit> {
         match name {
             "config.json" => self.edit_config(file),
-            _ if !self.drops_quantization || !SETTINGS_FILES.contains(&name) && name != MISTRAL_CONFIG => {
-                Ok(Edit::Unchanged)
-            }
+            _ if !self.drops_quantization || !SETTINGS_FILES.contains(&name) => Ok(Edit::Unchanged),
             MISTRAL_CONFIG => self.edit_config(file),
             _ => Ok(Edit::Dropped),
         }

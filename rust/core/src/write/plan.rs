@@ -114,13 +114,14 @@ impl<'a> Plan<'a> {
         parts.extend(kept.iter().flat_map(|unit| &unit.members).map(|name| (&**name, true)));
         parts.extend(markers.iter().map(|name| (&**name, !kept.is_empty())));
         self.list_tensors(&parts)?;
-        if !kept.is_empty() {
+        if !weights.is_empty() {
+            self.codes = if kept.is_empty() { Codes::LeftOut } else { Codes::Kept };
+        }
+        // Settings can bear on plain weights too, as those of a rotation do.
+        if !self.codes.are_gone() && !self.source.is_dequantized_view() {
             let PortableSettings { metadata, names_weights } = self.source.quantization_settings()?;
             self.check_units_keep_their_meaning(&kept, names_weights)?;
-            self.codes = Codes::Kept;
             self.settings = metadata;
-        } else if !weights.is_empty() {
-            self.codes = Codes::LeftOut;
         }
         Ok(())
     }

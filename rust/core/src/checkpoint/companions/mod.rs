@@ -36,7 +36,7 @@ pub(crate) struct Companion {
 /// Whether a file of this name makes its folder that of a model.
 pub(crate) fn is_config(name: &str) -> bool {
     SETTINGS_FILES.contains(&name)
-        || ["adapter_config.json", "params.json", "modules.json", "open_clip_config.json"].contains(&name)
+        || ["adapter_config.json", "modules.json", "open_clip_config.json"].contains(&name)
 }
 
 /// The stem that a library expects of the weights file `name` as safetensors, if a library knows that name.

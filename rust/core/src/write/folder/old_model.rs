@@ -103,7 +103,7 @@ fn of_replaced_model(
 
 /// The folder's own settings stay, so they must be true of the new weights.
 fn check_settings_stay_true(plan: &Plan, folder: &Path) -> Result<()> {
-    let has_codes = plan.codes == Codes::Kept;
+    let has_codes = plan.codes == Codes::Kept || !plan.settings.is_empty();
     let changes = Changes { dtype: plan.options.cast, drops_quantization: !has_codes, renames_weights: true };
     for name in SETTINGS_FILES {
         if changes.contradict(folder, name)? {

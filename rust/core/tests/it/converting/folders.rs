@@ -238,9 +238,9 @@ fn dequantising_in_place_leaves_no_codes_without_their_settings() {
 fn a_config_changes_only_where_it_must() {
     let edited = |config: &str| {
         let folder = copy_of_quantized("fp8-block");
-        let source = Checkpoint::open(folder.path()).unwrap().dequantized().unwrap();
         // Mistral's file of settings is edited as config.json is, and does not have to decode these weights.
         fs::write(folder.path().join("params.json"), config).unwrap();
+        let source = Checkpoint::open(folder.path()).unwrap().dequantized().unwrap();
         convert(&source, folder.path(), &overwriting().cast(DType::BF16)).unwrap();
         fs::read_to_string(folder.path().join("params.json")).unwrap()
     };
