@@ -118,7 +118,7 @@ impl<'a> Plan<'a> {
             self.codes = if kept.is_empty() { Codes::LeftOut } else { Codes::Kept };
         }
         // Settings can bear on plain weights too, as those of a rotation do.
-        if !self.codes.are_gone() && !self.source.is_dequantized_view() {
+        if !self.codes.are_gone() {
             let PortableSettings { metadata, names_weights } = self.source.quantization_settings()?;
             self.check_units_keep_their_meaning(&kept, names_weights)?;
             self.settings = metadata;
