@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use tensormap::bridge::watching;
 use tensormap::{Checkpoint, DType, OpenOptions, ReadMethod, Tensor, TensorInfo, bridge};
 
 use crate::handle::Handle;
@@ -38,7 +39,7 @@ natives! {
     fn open(env, request: ByteArray<'local>) -> Handle<Checkpoint> {
         let mut request = Reader::of(env, request)?;
         let path = request.path();
-        Ok(Handle::new(Checkpoint::open_with(path, &options(&mut request))?))
+        Ok(Handle::new(watching(|| Checkpoint::open_with(path, &options(&mut request)))?))
     }
 
     fn openInStore(env, calls: Object<'local>, is_remote: bool, request: ByteArray<'local>) -> Handle<Checkpoint> {
@@ -86,7 +87,7 @@ natives! {
     }
 
     fn metadata(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        metadata::outline(checkpoint.metadata()?).finish(env)
+        metadata::outline(watching(|| checkpoint.metadata())?).finish(env)
     }
 
     fn longMetadataLists(_, checkpoint: Handle<Checkpoint>) -> Handle<tensormap::Metadata> {
@@ -94,7 +95,7 @@ natives! {
     }
 
     fn tensors(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        let mut infos = checkpoint.tensors()?;
+        let mut infos = watching(|| checkpoint.tensors())?;
         // The JVM compares UTF-16, in which characters beyond the BMP sort earlier than in UTF-8.
         if infos.iter().any(|info| !info.name().is_ascii() && info.name().bytes().any(|byte| byte >= 0xF0)) {
             infos.sort_by(|a, b| a.name().encode_utf16().cmp(b.name().encode_utf16()));
@@ -104,7 +105,7 @@ natives! {
 
     fn tensorsInFileOrder(env, checkpoint: Handle<Checkpoint>, names: ByteArray<'local>) -> ByteArray<'local> {
         let infos = match names.is_null() {
-            true => checkpoint.tensors_in_file_order()?,
+            true => watching(|| checkpoint.tensors_in_file_order())?,
             false => checkpoint.named_in_file_order(Reader::of(env, names)?.list(Reader::text))?,
         };
         listing(&infos).finish(env)

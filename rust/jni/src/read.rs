@@ -5,18 +5,22 @@
 use std::cell::UnsafeCell;
 use std::ops::Deref;
 use std::slice;
+use std::time::Duration;
 
 use jni_sys::{jint, jlong};
-use tensormap::Tensor;
 use tensormap::bridge::{Lane, Output, Piece, Plan};
+use tensormap::{Error, ErrorKind, Tensor};
 
-use crate::entry::{Result, unsigned};
+use crate::entry::unsigned;
 use crate::handle::Handle;
-use crate::jvm::{Array, Object};
+use crate::jvm::{Array, Object, is_interrupted};
 use crate::memory::Address;
 
 /// By the codes in `NativeRead`.
 const OUTPUTS: [Output; 3] = [Output::Bytes, Output::Floats, Output::Integers];
+
+/// The JVM cannot be asked about an interrupt while an array is pinned, so a long read lets go of it this often.
+const LONGEST_PIN: Duration = Duration::from_millis(20);
 
 /// A plan and its lanes. They have no locks, since taking one for each piece shows in the time of a row.
 struct Planned {
@@ -53,7 +57,7 @@ natives! {
     fn readRange(_, tensor: Handle<Tensor>, output: jint, first: jlong, count: jint, dst: jlong) -> () {
         let plan = Plan::range(&tensor, OUTPUTS[output as usize], unsigned(first)?, unsigned(count)?)?;
         // SAFETY: Kotlin has checked `count` against the buffer, and lends it to this call alone.
-        unsafe { fill_at(&plan, dst as *mut u8) }
+        Ok(plan.fill(unsafe { room_at(&plan, dst as *mut u8) })?)
     }
 
     fn planRange(_, tensor: Handle<Tensor>, output: jint, first: jlong, count: jint) -> Handle<Planned> {
@@ -82,7 +86,7 @@ natives! {
 
     fn fill(_, plan: Handle<Planned>, dst: jlong) -> () {
         // SAFETY: Kotlin has checked the plan's count against the buffer, and lends it to this call alone.
-        unsafe { fill_at(&plan, dst as *mut u8) }
+        Ok(plan.fill(unsafe { room_at(&plan, dst as *mut u8) })?)
     }
 
     fn fillPinned(env, plan: Handle<Planned>, dst: Object<'local>, dst_offset: jint) -> bool {
@@ -90,9 +94,16 @@ natives! {
             return Ok(false);
         }
         let skipped_bytes = unsigned::<usize>(dst_offset)? * plan.output().item_bytes();
-        // SAFETY: `dst` is an array of the plan's items, against which Kotlin has checked the offset and the count. A plan
-        // that reads only the disk makes no JNI call.
-        unsafe { env.with_pinned(dst, |start| fill_at(&plan, start.add(skipped_bytes))) }??;
+        // SAFETY: `dst` is an array of the plan's items, against which Kotlin has checked the offset and the count. The core
+        // reaches JNI only through upcalls.
+        let fill = || unsafe {
+            env.with_pinned(dst, |start| plan.fill_for(room_at(&plan, start.add(skipped_bytes)), Some(LONGEST_PIN)))
+        };
+        while !fill()?? {
+            if is_interrupted() {
+                return Err(Error::new(ErrorKind::Interrupted, "the call was interrupted").into());
+            }
+        }
         Ok(true)
     }
 
@@ -121,10 +132,9 @@ unsafe fn borrow_for_plan(tensor: &Tensor) -> &'static Tensor {
 
 /// # Safety
 ///
-/// There is room for the plan's items at `dst`, which nothing else touches meanwhile.
-unsafe fn fill_at(plan: &Plan<'_>, dst: *mut u8) -> Result<()> {
+/// There is room for the plan's items at `dst`, which nothing else touches while the result is used.
+unsafe fn room_at<'call>(plan: &Plan<'_>, dst: *mut u8) -> &'call mut [u8] {
     assert!(!dst.is_null());
     // SAFETY: the caller vouches for the memory, and any bits are valid bytes.
-    let dst = unsafe { slice::from_raw_parts_mut(dst, plan.count() * plan.output().item_bytes()) };
-    Ok(plan.fill(dst)?)
+    unsafe { slice::from_raw_parts_mut(dst, plan.count() * plan.output().item_bytes()) }
 }

@@ -1,5 +1,6 @@
 //! The natives of Kotlin's `NativeVerify`.
 
+use tensormap::bridge::watching;
 use tensormap::{Checkpoint, Tensor, Verification};
 
 use crate::handle::Handle;
@@ -10,7 +11,7 @@ natives! {
     object NativeVerify;
 
     fn checkpoint(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        outcome(&checkpoint.verify()?).finish(env)
+        outcome(&watching(|| checkpoint.verify())?).finish(env)
     }
 
     fn tensor(env, tensor: Handle<Tensor>) -> ByteArray<'local> {
@@ -18,7 +19,7 @@ natives! {
     }
 
     fn contentDigest(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        Writer::default().text(&checkpoint.content_digest()?).finish(env)
+        Writer::default().text(&watching(|| checkpoint.content_digest())?).finish(env)
     }
 }
 

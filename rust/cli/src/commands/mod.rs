@@ -22,6 +22,7 @@ pub enum Command {
     /// Say on one screen what a model is, where its bytes go, and whether it fits in memory
     Info(info::Arguments),
     /// List the tensors of a checkpoint, with totals
+    #[command(mut_arg("verify", |flag| flag.hide(true)), mut_arg("no_verify", |flag| flag.hide(true)))]
     Ls(ls::Arguments),
     /// Print the statistics and some values of one tensor
     Show(show::Arguments),
@@ -63,12 +64,18 @@ impl Command {
     }
 }
 
-/// The `--dequantize` flag, which the subcommands that look at values share.
+/// The flags that the subcommands that look at values share.
 #[derive(Args)]
 struct View {
     /// See each weight of a quantised model (FP8, GPTQ, AWQ and others) as one F32 tensor, and not as its stored parts
     #[arg(long)]
     dequantize: bool,
+    /// Check the digest of each tensor that is used, even if only a slice of a large one is read
+    #[arg(long, conflicts_with = "no_verify")]
+    verify: bool,
+    /// Check no digests, so that a damaged tensor is read as it is
+    #[arg(long)]
+    no_verify: bool,
 }
 
 impl View {
@@ -78,6 +85,10 @@ impl View {
 
     /// Opens a checkpoint whose tensors will be read.
     fn open(&self, path: &Path) -> Result<Checkpoint> {
-        self.of(Checkpoint::open_with(location::of(path)?, &bridge::options_with_mapped_reads())?)
+        let mut options = bridge::options_with_mapped_reads();
+        if self.verify || self.no_verify {
+            options = options.verify_on_load(self.verify);
+        }
+        self.of(Checkpoint::open_with(location::of(path)?, &options)?)
     }
 }

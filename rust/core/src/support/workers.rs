@@ -187,6 +187,20 @@ mod tests {
     }
 
     #[test]
+    fn a_worker_is_in_the_critical_section_of_its_caller() {
+        let came = AtomicBool::new(false);
+        let work = |lane| {
+            if lane == 0 {
+                return wait_for(&came);
+            }
+            came.store(true, Ordering::SeqCst);
+            assert!(critical::is_critical());
+        };
+        critical::in_critical_section(|| run(2, &work));
+        assert!(came.into_inner() && !critical::is_critical());
+    }
+
+    #[test]
     fn many_callers_with_nested_calls_share_a_few_workers() {
         let helpers = Mutex::new(HashSet::new());
         let finished = AtomicUsize::new(0);

@@ -54,7 +54,7 @@ impl Tile {
 
 /// Computes a derived tensor's floats. It sees them as one matrix, in the order in which its parts store them.
 ///
-/// A row is either the last axis of the stored shape, or the whole tensor.
+/// A row is some of the last axes of the stored shape.
 pub(crate) trait Derivation: Send + Sync {
     /// Rows and columns.
     fn shape(&self) -> [u64; 2];

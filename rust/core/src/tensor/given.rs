@@ -1,5 +1,7 @@
 //! Tensors that were given to a checkpoint under new names, and where a tensor in memory lies.
 
+use std::ops::Range;
+
 use super::{Kind, Tensor};
 use crate::catalog::Layout;
 
@@ -14,7 +16,7 @@ pub(super) struct Given {
 impl Tensor {
     /// It as the tensor `name` of a checkpoint that is put together from others. `number` counts those from one.
     pub(crate) fn given_as(self, name: &str, number: usize) -> Self {
-        let given = Given { number, start: self.start_in_source() };
+        let given = Given { number, start: self.source_range().map(|range| range.start) };
         Self { given: Some(given), ..self.known_as(name) }
     }
 
@@ -22,7 +24,7 @@ impl Tensor {
     /// there. A checkpoint's own source is 0. Each tensor that was given to a checkpoint counts as a source too.
     #[doc(hidden)]
     pub fn place_in_memory(&self) -> Option<(usize, u64)> {
-        let start = self.start_in_source()?;
+        let start = self.source_range()?.start;
         match (self.given, &self.kind) {
             (Some(given), _) => Some((given.number, start.saturating_sub(given.start?))),
             (None, Kind::Stored(stored)) => match &stored.entry().layout {
@@ -33,8 +35,11 @@ impl Tensor {
         }
     }
 
-    fn start_in_source(&self) -> Option<u64> {
+    /// Where its row-major bytes lie in the [`Source`](crate::Source) that it came from, if they lie there in one piece. It
+    /// is `None` for a tensor from a file, which has a [`file_range`](Self::file_range).
+    #[doc(hidden)]
+    pub fn source_range(&self) -> Option<Range<u64>> {
         let (origin, range) = self.in_one_piece().ok()?;
-        origin.on_disk().is_none().then_some(range.start)
+        origin.on_disk().is_none().then_some(range)
     }
 }

@@ -123,12 +123,4 @@ impl Tensor {
             None => refuse("it is strided: its elements are not contiguous and row-major in the file"),
         }
     }
-
-    /// The bytes of a dense tensor, as its file describes them.
-    pub(crate) fn stored_blob(&self) -> Option<&crate::catalog::Blob> {
-        match &self.stored()?.entry().layout {
-            Layout::Dense(dense) => Some(&dense.blob),
-            _ => None,
-        }
-    }
 }

@@ -22,7 +22,6 @@ mod stored;
 mod views;
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -183,11 +182,6 @@ impl Tensor {
     /// Errors still give its own name.
     pub(crate) fn known_as(self, alias: &str) -> Self {
         Self { alias: Some(alias.into()), ..self }
-    }
-
-    /// The file that describes it, or its first part.
-    pub(crate) fn file(&self) -> &Path {
-        &self.first_stored().shard().origins[0].path
     }
 
     fn shared(&self) -> &Shared {

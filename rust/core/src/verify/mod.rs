@@ -61,7 +61,8 @@ impl fmt::Display for Verification {
 /// Verifies what `tensors` are read from.
 pub(crate) fn tensors(tensors: &[Tensor], threads: usize) -> Result<()> {
     tensors.iter().try_for_each(Tensor::check_open)?;
-    run(&tensors.iter().flat_map(Tensor::stored_entries).collect::<Vec<_>>(), Vec::new(), threads, false)
+    run(&tensors.iter().flat_map(Tensor::stored_entries).collect::<Vec<_>>(), Vec::new(), threads, false)?;
+    tensors.iter().try_for_each(Tensor::check_unchanged)
 }
 
 /// Verifies `entries`, which are in file order, and the digests of whole files that their headers record.

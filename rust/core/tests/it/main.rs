@@ -1,9 +1,13 @@
 //! Tests of the public API, in one binary so that it is linked once.
 
 mod choosing;
+mod codes;
+mod concat;
 mod contract;
 #[cfg(feature = "zt")]
 mod converting;
+#[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]
+mod damage;
 mod gguf;
 mod opening;
 mod products;

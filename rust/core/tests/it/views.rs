@@ -28,7 +28,7 @@ impl Plain {
 }
 
 /// Cuts `tensor` at random a few times, and says how many of the cuts were allowed.
-fn check_random_views(mut tensor: Tensor, random: &mut fastrand::Rng) -> usize {
+pub fn check_random_views(mut tensor: Tensor, random: &mut fastrand::Rng) -> usize {
     let (mut plain, mut made) = (Plain::of(&tensor), 0);
     while made < 3 && !plain.shape.is_empty() {
         let axis = random.usize(0..plain.shape.len());

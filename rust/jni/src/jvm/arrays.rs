@@ -3,7 +3,9 @@
 use std::ptr;
 
 use jni_sys::jint;
+use tensormap::bridge;
 
+use super::deferred::make_deferred_calls;
 use super::{Array, Env, Object};
 use crate::entry::{Failure, Result, unsigned};
 
@@ -56,7 +58,8 @@ impl Env<'_> {
     ///
     /// # Safety
     ///
-    /// `array` is a primitive array, and `work` makes no JNI call on this thread, other than this one.
+    /// `array` is a primitive array, and `work` makes no JNI call on this thread, other than this one. Any
+    /// [`upcall`](super::upcall) is refused meanwhile.
     pub(crate) unsafe fn with_pinned<T>(
         self,
         array: Object<'_>,
@@ -77,7 +80,10 @@ impl Env<'_> {
         if start.is_null() {
             return self.check().and(Err(Failure::OutOfMemory));
         }
-        let _pinned = Pinned(self, array, start);
-        Ok(work(start.cast()))
+        let pinned = Pinned(self, array, start);
+        let result = bridge::in_critical_section(|| work(start.cast()));
+        drop(pinned);
+        make_deferred_calls();
+        Ok(result)
     }
 }

@@ -123,6 +123,18 @@ impl<'local> Env<'local> {
         Ok(result)
     }
 
+    /// Calls a method that takes nothing and returns a `boolean`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`call`](Self::call).
+    pub(crate) unsafe fn call_boolean(self, receiver: Object<'_>, method: Method) -> Result<bool> {
+        // SAFETY: the caller vouches for the call.
+        let result = unsafe { jni_call!(self.0, CallBooleanMethodA, receiver.raw(), method.0, ptr::null()) };
+        self.check()?;
+        Ok(result != JNI_FALSE)
+    }
+
     /// Looks up and calls a static method that returns an object or nothing. For nothing, the result is null.
     ///
     /// # Safety

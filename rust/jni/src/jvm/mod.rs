@@ -12,10 +12,14 @@ macro_rules! jni_call {
 }
 
 mod arrays;
+mod deferred;
 mod env;
+mod interrupts;
 mod references;
 mod upcall;
 
+pub(crate) use deferred::when_not_pinned;
 pub(crate) use env::{Env, Method};
+pub(crate) use interrupts::is_interrupted;
 pub(crate) use references::{Array, ByteArray, Global, Object, Weak};
 pub(crate) use upcall::{Thrown, remember_vm, upcall, with_attached_thread};

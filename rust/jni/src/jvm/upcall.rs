@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{fmt, io, ptr};
 
 use jni_sys::{JNI_EDETACHED, JNI_OK, JNI_VERSION_1_8, JavaVM, JavaVMAttachArgs, jint};
-use tensormap::{Error, ErrorKind};
+use tensormap::{Error, ErrorKind, bridge};
 
 use super::{Env, Global, Object};
 use crate::entry::{Failure, Result};
@@ -21,18 +21,24 @@ static VM: AtomicPtr<JavaVM> = AtomicPtr::new(ptr::null_mut());
 /// `vm` is the process's JVM.
 pub(crate) unsafe fn remember_vm(vm: *mut JavaVM) {
     VM.store(vm, Ordering::Release);
+    bridge::set_interrupt_check(super::is_interrupted);
 }
 
 /// Runs `body`, which calls into the JVM, and leaves no local reference and no exception behind.
 ///
 /// An exception travels through the core inside the error. The native that fails with that error throws an exception
 /// of `kind` that says `problem`, with the original as its cause.
+///
+/// JNI forbids it while an array is pinned, so then it fails. See [`when_not_pinned`](super::when_not_pinned).
 pub(crate) fn upcall<T>(
     kind: ErrorKind,
     problem: &'static str,
     body: impl FnOnce(Env<'_>) -> Result<T>,
 ) -> tensormap::Result<T> {
     let refusal = |reason| Error::new(kind, format!("{problem}: {reason}"));
+    if bridge::is_critical() {
+        return Err(refusal("an array is pinned"));
+    }
     let outcome = with_attached_thread(|env| {
         // An exception that is pending already belongs to the native further up the stack.
         env.check().map_err(|_| refusal("an earlier call into the JVM failed"))?;

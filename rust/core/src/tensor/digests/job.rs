@@ -55,6 +55,11 @@ pub(super) fn checks_of(entry: &Entry) -> impl Iterator<Item = &Check> {
     std::iter::once(entry).chain(&entry.extras().parts).flat_map(|array| &array.extras().checks)
 }
 
+/// Whether reading the last of its bytes checks them all.
+pub(super) fn checks_itself(blob: &Blob) -> bool {
+    matches!(blob.encoding, Encoding::Deflate { crc32: Some(_), .. })
+}
+
 impl<'a> Job<'a> {
     pub(super) fn for_digest(shard: &'a Shard, check: &Check) -> Self {
         Self { shard: Same(shard), work: Work::Digest(check.clone()) }
@@ -112,15 +117,22 @@ impl<'a> Job<'a> {
         self.blame_file(|| self.check())
     }
 
-    /// Names the file in a failure of `work`. If the file has changed, that is the failure, and not the damage.
+    /// Like [`run`](Self::run), but a stream that checks this very digest is only read to its end, from wherever it is.
+    pub(super) fn run_cheaply(&self) -> Result<()> {
+        match self.blob() {
+            Some(blob) if checks_itself(blob) => {
+                let size = blob.decoded_length();
+                self.blame_file(|| self.read(blob, size.saturating_sub(1)..size, |_| Ok(())))
+            }
+            _ => self.run(),
+        }
+    }
+
+    /// Names the file in a failure of `work`.
     pub(super) fn blame_file(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let origin = &self.shard.0.origins[self.blob().map_or(0, |blob| blob.file as usize)];
         origin.source()?;
-        let outcome = work().map_err(|error| error.in_file(&origin.path));
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::DigestMismatch) {
-            origin.check_unchanged()?;
-        }
-        outcome
+        work().map_err(|error| error.in_file(&origin.path))
     }
 
     fn check(&self) -> Result<()> {

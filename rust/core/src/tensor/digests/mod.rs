@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 pub(crate) use self::job::Job;
-use self::job::checks_of;
+use self::job::{checks_itself, checks_of};
 pub(super) use self::pass::DigestPass;
 use super::{Kind, Stored, Tensor};
 use crate::catalog::Entry;
@@ -28,7 +28,7 @@ use crate::support::verdict::Verdict;
 /// A digest may cover a header as well as the tensor, as that of a .npy file does.
 const HEADER_BYTES: u64 = 1 << 10;
 
-const SMALL_BYTES: u64 = (4 << 20) + HEADER_BYTES;
+pub(super) const SMALL_BYTES: u64 = (4 << 20) + HEADER_BYTES;
 pub(super) const MAPPED_BYTES: u64 = (256 << 20) + HEADER_BYTES;
 pub(super) const ANY_BYTES: u64 = u64::MAX;
 
@@ -70,15 +70,14 @@ impl Tensor {
         self.check_digests(if is_complete { most_bytes } else { SMALL_BYTES })
     }
 
-    /// Checks what a call that reads scattered parts must.
-    #[inline]
-    pub(super) fn check_small_digests(&self) -> Result<()> {
-        if self.is_checked() { Ok(()) } else { self.check_digests(SMALL_BYTES) }
+    /// Whether a check costs less after a read than before it, since its stream then need only go on to its end.
+    pub(super) fn is_best_checked_last(&self) -> bool {
+        matches!(&self.kind, Kind::Stored(stored) if checks_of(stored.entry()).any(|check| checks_itself(&check.blob)))
     }
 
     /// Checks what a call that reads all of it must.
     pub(crate) fn check_all_digests(&self) -> Result<()> {
-        if self.is_checked() { Ok(()) } else { self.check_digests(ANY_BYTES) }
+        self.check_digests(ANY_BYTES)
     }
 
     /// Notes that `bytes` are used, and says whether all the bytes have then been, in order.
@@ -92,7 +91,10 @@ impl Tensor {
     }
 
     /// `most_bytes` holds for the tensors of which it is the whole. It reads only a part of any other.
-    fn check_digests(&self, most_bytes: u64) -> Result<()> {
+    pub(super) fn check_digests(&self, most_bytes: u64) -> Result<()> {
+        if self.is_checked() {
+            return Ok(());
+        }
         let most_bytes = if self.is_whole() { most_bytes } else { SMALL_BYTES };
         match &self.kind {
             Kind::Stored(stored) => check_stored(stored, most_bytes).map_err(|error| stored.named(error)),
@@ -106,7 +108,7 @@ fn check_stored(stored: &Stored, most_bytes: u64) -> Result<()> {
         match verdict.known() {
             Some(outcome) => outcome?,
             None if check.blob.decoded_length() > most_bytes => {}
-            None => interrupt::watching(|| verdict.settle(|| Job::for_digest(stored.shard(), check).run()))?,
+            None => interrupt::watching(|| verdict.settle(|| Job::for_digest(stored.shard(), check).run_cheaply()))?,
         }
     }
     Ok(())

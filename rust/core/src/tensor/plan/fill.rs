@@ -35,7 +35,7 @@ impl Plan<'_> {
             self.fill_tasks(dst, limit.map(|limit| Instant::now() + limit))
         };
         let is_done = outcome.map_err(|error| self.tensor.named(error))?;
-        self.sources.check_unchanged().map(|()| is_done)
+        self.check_result().map(|()| is_done)
     }
 
     /// Reads the positions from `first` on into all of `dst`.

@@ -28,7 +28,7 @@ use self::decoding::{Blocks, Decoding, MAX_BLOCK_ITEMS};
 pub use self::pieces::{Lane, Piece};
 use self::request::Request;
 use self::sources::{Source, Sources};
-use super::digests::DigestPass;
+use super::digests::{ANY_BYTES, DigestPass, SMALL_BYTES};
 use super::{Tensor, Usage};
 use crate::error::{Error, Result};
 use crate::support::interrupt;
@@ -56,12 +56,20 @@ pub struct Plan<'a> {
     /// The most stored bytes that are fetched at once.
     window_bytes: usize,
     sources: Sources<'a>,
-    /// Set if the read checks a digest as it goes.
-    digest: Option<Box<DigestPass<'a>>>,
+    digest: DigestCheck<'a>,
     /// Whether a row of a gather was not cached, and so all of them have been prefetched.
     is_cold: AtomicBool,
     /// The positions that no [`Lane`] has claimed.
     unclaimed: Mutex<Range<usize>>,
+}
+
+/// What is left to do about digests once a read is planned.
+enum DigestCheck<'a> {
+    Done,
+    /// It hashes the bytes as it goes.
+    During(Box<DigestPass<'a>>),
+    /// It ends by checking those of up to this many bytes.
+    After(u64),
 }
 
 impl<'a> Plan<'a> {
@@ -77,8 +85,11 @@ impl<'a> Plan<'a> {
             tensor.bytes.read_at(0, &mut []).map_err(|error| tensor.named(error))?;
         }
         let bytes = if count == 0 { 0..0 } else { decoding.blocks.bytes_of(first..first + count as u64) };
-        let digest = if count > 0 && tensor.is_all_of(&bytes) { start_digest_pass(tensor)? } else { None };
-        let sources = if digest.is_some() { Sources::of_tensor(tensor) } else { Sources::of_range(tensor, bytes)? };
+        let pass = if count > 0 && tensor.is_all_of(&bytes) { start_digest_pass(tensor)? } else { None };
+        let (sources, digest) = match pass {
+            Some(pass) => (Sources::of_tensor(tensor), DigestCheck::During(pass)),
+            None => (Sources::of_range(tensor, bytes)?, DigestCheck::Done),
+        };
         Ok(Self::new(tensor, Request::Range { first, count }, decoding, sources, digest))
     }
 
@@ -90,17 +101,14 @@ impl<'a> Plan<'a> {
             return Err(tensor.named(Error::invalid_argument("the rows are more than memory holds")));
         }
         let decoding = Decoding::new(tensor, Output::Floats)?;
-        // So many rows cost as much as all of them do.
-        if rows.len() as u64 >= tensor.shape()[0] {
-            tensor.check_all_digests()?;
-        }
+        let digest = check_for_gather(tensor, rows.len())?;
         let length = length as usize;
         let request = if tensor.bytes.is_sequential() && !rows.is_sorted_by(|a, b| a < b) {
             Request::sorted(&rows, length)
         } else {
             Request::Rows { rows, length, places: None }
         };
-        Ok(Self::new(tensor, request, decoding, Sources::of_rows(tensor)?, None))
+        Ok(Self::new(tensor, request, decoding, Sources::of_rows(tensor), digest))
     }
 
     #[inline]
@@ -109,7 +117,7 @@ impl<'a> Plan<'a> {
         request: Request<'a>,
         decoding: Decoding,
         sources: Sources<'a>,
-        digest: Option<Box<DigestPass<'a>>>,
+        digest: DigestCheck<'a>,
     ) -> Self {
         let count = request.count();
         let item_bytes = decoding.output.item_bytes();
@@ -128,7 +136,7 @@ impl<'a> Plan<'a> {
             task_items = (sharing.task_bytes / item_bytes).next_multiple_of(unit);
             threads = tensor.threads().min(count.div_ceil(task_items));
         }
-        if digest.is_some() && threads > 1 {
+        if threads > 1 && matches!(digest, DigestCheck::During(_)) {
             // Windows are hashed in order, so a thread with several would keep the others waiting. Compressed bytes want long ones.
             if tensor.on_disk.is_none() {
                 window_bytes = sharing.task_bytes;
@@ -192,7 +200,7 @@ impl<'a> Plan<'a> {
     /// Copies bytes of `source`. At the first row of a gather that is not cached, it prefetches them all before it waits
     /// for any.
     fn fetch(&self, source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
-        if let Some(digest) = &self.digest {
+        if let DigestCheck::During(digest) = &self.digest {
             let mut windows = (offset..).step_by(self.window_bytes).zip(dst.chunks_mut(self.window_bytes));
             return windows.try_for_each(|(offset, dst)| digest.read(offset, dst, |dst| copy(source, offset, dst)));
         }
@@ -203,6 +211,15 @@ impl<'a> Plan<'a> {
             self.turn_cold();
         }
         source.read_at(offset, dst)
+    }
+
+    /// To be called after a task, or after all of them. It fails if the bytes that were read cannot be trusted.
+    #[inline]
+    fn check_result(&self) -> Result<()> {
+        if let DigestCheck::After(most_bytes) = self.digest {
+            self.tensor.check_digests(most_bytes)?;
+        }
+        self.sources.check_unchanged()
     }
 
     fn rows_to_prefetch(&self) -> Option<(&[u64], usize)> {
@@ -225,13 +242,26 @@ impl<'a> Plan<'a> {
     /// Bytes that are to be hashed are fetched, so that they come once and whole.
     #[inline]
     fn suits_mapping(&self, source: &Source, bytes: Range<u64>) -> bool {
-        self.digest.is_none() && !self.is_cold.load(Ordering::Relaxed) && source.suits_mapping(bytes)
+        !matches!(self.digest, DigestCheck::During(_)) && !self.is_cold.load(Ordering::Relaxed) && source.suits_mapping(bytes)
     }
 
     fn note_mapped_time(&self, source: &Source, elapsed: Duration) {
         if source.waited_for_storage(elapsed) {
             self.turn_cold();
         }
+    }
+}
+
+fn check_for_gather(tensor: &Tensor, row_count: usize) -> Result<DigestCheck<'static>> {
+    // So many rows cost as much as all of them do.
+    let most_bytes = if row_count as u64 >= tensor.shape()[0] { ANY_BYTES } else { SMALL_BYTES };
+    let is_left_to_parts = most_bytes == SMALL_BYTES && tensor.split_by_rows().is_some();
+    if is_left_to_parts || tensor.is_checked() {
+        Ok(DigestCheck::Done)
+    } else if tensor.is_best_checked_last() {
+        Ok(DigestCheck::After(most_bytes))
+    } else {
+        tensor.check_digests(most_bytes).map(|()| DigestCheck::Done)
     }
 }
 

@@ -77,7 +77,7 @@ impl Plan<'_> {
             .min(self.request.adjacent_from(position));
         let mut read = || {
             cursor.read(self, stage, &mut piece[..count * item_bytes])?;
-            if cursor.task.is_empty() { self.sources.check_unchanged() } else { Ok(()) }
+            if cursor.task.is_empty() { self.check_result() } else { Ok(()) }
         };
         // A piece of a plain file on a local disk is short, so the caller can look for an interrupt between two.
         let outcome = if self.reads_only_the_disk() && !self.tensor.is_on_slow_mount() { read() } else { interrupt::watching(read) };

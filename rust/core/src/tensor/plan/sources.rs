@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::store::MappedReads;
+use crate::tensor::digests::SMALL_BYTES;
 use crate::tensor::{Concat, Tensor};
 
 pub(super) enum Sources<'a> {
@@ -42,12 +43,9 @@ impl<'a> Sources<'a> {
         Ok(Self::of_parts(concat))
     }
 
-    /// For a gather. Only the digests of small tensors are checked.
-    pub(super) fn of_rows(tensor: &'a Tensor) -> Result<Self> {
-        match tensor.split_by_rows() {
-            Some(concat) => Ok(Self::of_parts(concat)),
-            None => tensor.check_small_digests().map(|()| Self::of_tensor(tensor)),
-        }
+    /// For a gather. The digest of a small part is checked when that is opened.
+    pub(super) fn of_rows(tensor: &'a Tensor) -> Self {
+        tensor.split_by_rows().map_or_else(|| Self::of_tensor(tensor), Self::of_parts)
     }
 
     #[inline]
@@ -67,7 +65,7 @@ impl<'a> Sources<'a> {
         let bytes = concat.bytes.run_of(number);
         if opened[number].get().is_none() {
             let part = &concat.parts()[number];
-            part.check_small_digests()?;
+            part.check_digests(SMALL_BYTES)?;
             opened[number].get_or_init(|| Source::new(part, bytes.start));
         }
         Ok((number, bytes.end))

@@ -21,7 +21,7 @@ internal object NativeRead {
 
     @JvmStatic external fun fill(plan: Long, address: Long)
 
-    /** Fills a pinned [array] of the plan's items, or returns false, having done nothing, if the plan may call the JVM. */
+    /** Fills a pinned [array] of the plan's items, or returns false, having done nothing, if the plan does not suit pinning. */
     @JvmStatic external fun fillPinned(plan: Long, array: Any, offset: Int): Boolean
 
     /** Whether pinning gives native code the array itself. Under `-Xcheck:jni` it gives a copy. */
