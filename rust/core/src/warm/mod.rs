@@ -91,8 +91,9 @@ impl Selection {
     ///
     /// At its end it checks the digests of the tensors that it has read whole.
     pub fn warm(&self) -> Result<Warming> {
-        let local = job::start(self.pages()?, self.settings, sys::available_memory, Reason::Asked(self.tensors_to_check()));
-        self.remote_ranges().warm_beside(local, self.settings)
+        let pages = self.pages()?;
+        let start_local = |reason| job::start(pages, self.settings, sys::available_memory, reason);
+        self.remote_ranges().warm(start_local, self.settings, Reason::Asked(self.tensors_to_check()))
     }
 
     /// Frees the cached pages that hold only these bytes. Mapped bytes stay correct, and are read again when touched.
