@@ -9,6 +9,7 @@ use tensormap::{
     Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, Selection, Tensor, WriteOptions, convert,
 };
 
+use crate::read_costs::deflated_npz;
 use crate::support::*;
 
 const COLUMNS: usize = 1024;
@@ -214,6 +215,17 @@ fn a_flipped_bit_is_found_in_every_format_with_digests() {
             }
         }
         assert!(flipped > 0, "{case}");
+    }
+}
+
+#[test]
+fn a_gather_from_a_deflated_array_checks_its_crc_whichever_rows_it_has() {
+    let mut bytes = deflated_npz(&npy("|u1", false, &[200, 1000], &bytes(100)[..200_000]));
+    let record = bytes.windows(4).rposition(|mark| mark == b"PK\x01\x02").unwrap();
+    bytes[record + 16] ^= 1;
+    for rows in [[0, 1], [199, 0]] {
+        let tensor = Counting::open(bytes.clone()).0.tensor("a").unwrap();
+        assert_mentions(&tensor.gather_rows(&rows, &mut [0.0; 2000]).unwrap_err(), &["CRC-32"]);
     }
 }
 

@@ -16,7 +16,7 @@ fn small_numbers(count: usize) -> Vec<u8> {
 }
 
 /// A zip archive of one deflated member.
-fn deflated_npz(array: &[u8]) -> Vec<u8> {
+pub fn deflated_npz(array: &[u8]) -> Vec<u8> {
     let mut stored = Vec::new();
     flate2::read::DeflateEncoder::new(array, flate2::Compression::fast()).read_to_end(&mut stored).unwrap();
     let words =

@@ -19,7 +19,7 @@ pub(crate) use self::job::Job;
 use self::job::{checks_itself, checks_of};
 pub(super) use self::pass::DigestPass;
 use super::{Kind, Stored, Tensor};
-use crate::catalog::Entry;
+use crate::catalog::{Dense, Entry, Layout};
 use crate::error::Result;
 use crate::shard::Shard;
 use crate::support::interrupt;
@@ -73,6 +73,14 @@ impl Tensor {
     /// Whether a check costs less after a read than before it, since its stream then need only go on to its end.
     pub(super) fn is_best_checked_last(&self) -> bool {
         matches!(&self.kind, Kind::Stored(stored) if checks_of(stored.entry()).any(|check| checks_itself(&check.blob)))
+    }
+
+    /// Whether reading its last element has its stream check its only digest.
+    pub(super) fn ends_a_checked_stream(&self) -> bool {
+        let Kind::Stored(stored) = &self.kind else { return false };
+        let Layout::Dense(Dense { blob, .. }) = &stored.entry().layout else { return false };
+        let end = self.elements.runs().and_then(|runs| runs.as_range()).map(|range| range.end);
+        checks_itself(blob) && end == Some(blob.decoded_length()) && checks_of(stored.entry()).all(|check| check.blob == *blob)
     }
 
     /// Checks what a call that reads all of it must.

@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
             return Err(tensor.named(Error::invalid_argument("the rows are more than memory holds")));
         }
         let decoding = Decoding::new(tensor, Output::Floats)?;
-        let digest = check_for_gather(tensor, rows.len())?;
+        let digest = check_for_gather(tensor, &rows)?;
         let length = length as usize;
         let request = if tensor.bytes.is_sequential() && !rows.is_sorted_by(|a, b| a < b) {
             Request::sorted(&rows, length)
@@ -252,14 +252,16 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn check_for_gather(tensor: &Tensor, row_count: usize) -> Result<DigestCheck<'static>> {
+fn check_for_gather(tensor: &Tensor, rows: &[u64]) -> Result<DigestCheck<'static>> {
+    let row_count = tensor.shape()[0];
     // So many rows cost as much as all of them do.
-    let most_bytes = if row_count as u64 >= tensor.shape()[0] { ANY_BYTES } else { SMALL_BYTES };
+    let most_bytes = if rows.len() as u64 >= row_count { ANY_BYTES } else { SMALL_BYTES };
     let is_left_to_parts = most_bytes == SMALL_BYTES && tensor.split_by_rows().is_some();
     if is_left_to_parts || tensor.is_checked() {
         Ok(DigestCheck::Done)
     } else if tensor.is_best_checked_last() {
-        Ok(DigestCheck::After(most_bytes))
+        let checks_itself = rows.iter().any(|row| row + 1 == row_count) && tensor.ends_a_checked_stream();
+        Ok(if checks_itself { DigestCheck::Done } else { DigestCheck::After(most_bytes) })
     } else {
         tensor.check_digests(most_bytes).map(|()| DigestCheck::Done)
     }
