@@ -5,7 +5,10 @@ import importlib
 import os
 from pathlib import Path
 
-FAMILIES = ("fp8", "compressed", "gpt_oss", "gptq", "awq_gemm", "bnb", "apple_mlx", "model_opt")
+FAMILIES = (
+    *("fp8", "compressed", "gpt_oss", "gptq", "awq_gemm", "bnb", "apple_mlx", "model_opt"),
+    *("variants", "model_opt_variants", "comfy", "quanto", "torch_ao", "ggml", "onnx_runtime"),
+)
 
 
 def main() -> None:
@@ -17,6 +20,8 @@ def main() -> None:
 
     # Set before the libraries load: nothing here needs a network or a compiler.
     os.environ.update(HF_HUB_OFFLINE="1", TORCHDYNAMO_DISABLE="1", TQDM_DISABLE="1")
+    # onnxruntime otherwise reports its use over the network.
+    os.environ.update(ORT_DISABLE_TELEMETRY="1")
     from .cases import write
 
     for family in arguments.family or FAMILIES:

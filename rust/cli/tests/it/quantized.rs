@@ -33,7 +33,7 @@ fn ls_lists_the_weights() {
 }
 
 #[test]
-fn show_gives_the_weights_or_warns_once_of_codes() {
+fn show_gives_the_weights_or_says_that_they_are_codes() {
     let name = "model.layers.0.mlp.down_proj.weight";
     let weights = run(&["show", "--dequantize", "--json", &case("fp8-llama"), name]);
     assert_eq!(
@@ -48,24 +48,25 @@ fn show_gives_the_weights_or_warns_once_of_codes() {
 #[test]
 fn diff_compares_the_weights() {
     let arguments = ["diff", "--tolerance", "0", &case("gptq-llama"), &expected("gptq-llama")];
-    assert_eq!(run(&arguments).code, 1);
+    let stored = run(&arguments);
+    assert!(stored.code == 1 && stored.err.contains("gptq codes"), "{}", stored.err);
     assert_eq!(run(&[&arguments[..], &["--dequantize"]].concat()).code, 0);
 }
 
 #[test]
-fn convert_writes_weights_or_says_that_the_parts_need_their_config() {
+fn convert_writes_weights_or_parts_that_still_decode() {
     let folder = Folder::new();
     let target = folder.path().join("out.safetensors");
     let target = target.to_str().unwrap();
-    let convert = |source: &str, flags: &[&str]| {
+    let has_weights = |source: &str, flags: &[&str]| {
         let converted = run(&[&["convert", "--overwrite", &case(source), target], flags].concat());
         assert_eq!(converted.code, 0, "{}", converted.err);
-        (converted.err, run(&["diff", "--tolerance", "0", target, &expected(source)]).code == 0)
+        let arguments = ["diff", "--tolerance", "0", target, &expected(source)];
+        assert_eq!(run(&[&arguments[..], &["--dequantize"]].concat()).code, 0);
+        run(&arguments).code == 0
     };
-    assert_eq!(convert("gptq-4", &["--dequantize"]), (String::new(), true));
-    assert!(convert("ct-mixed", &["--cast", "F32"]).1);
-    for flags in [&[][..], &["--cast", "F32"]] {
-        let (warning, has_weights) = convert("gptq-4", flags);
-        assert!(!has_weights && warning.contains("--dequantize") && warning.contains("config"), "{warning}");
-    }
+    assert!(has_weights("gptq-4", &["--dequantize"]));
+    assert!(has_weights("ct-mixed", &["--cast", "F32"]));
+    assert!(!has_weights("gptq-4", &[]));
+    assert!(!has_weights("gptq-4", &["--cast", "F32"]));
 }

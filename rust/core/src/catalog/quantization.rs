@@ -10,7 +10,7 @@ pub struct Quantization {
 }
 
 impl Quantization {
-    /// One of `fp8`, `compressed-tensors`, `mxfp4`, `gptq`, `awq`, `bitsandbytes`, `mlx` and `modelopt`. More may come.
+    /// A name from the table in `docs/quantized.md`, such as `fp8`, `gptq` or `bitsandbytes`. More may come.
     pub fn scheme(&self) -> &str {
         self.scheme
     }

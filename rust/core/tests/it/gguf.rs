@@ -81,3 +81,11 @@ fn a_cut_part_is_refused_or_reads_the_same() {
         assert!(refusals > 50);
     }
 }
+
+#[test]
+fn a_reshaped_matrix_multiplies_in_its_true_shape() {
+    let checkpoint = Checkpoint::open(fixtures().join("gguf/reshaped-by-comfyui")).unwrap();
+    let matrix = checkpoint.tensor("linear.weight").unwrap();
+    assert_eq!(matrix.shape(), [16, 48]);
+    assert_products_both_ways(&matrix, &floats_of(&matrix));
+}

@@ -25,35 +25,56 @@ struct Operands {
     scales: Option<usize>,
     zeros: Option<usize>,
     axis: Option<i128>,
+    /// A bias has the scales of its weight times that of the operator's input.
+    global_scale: Option<usize>,
 }
 
+#[derive(Default)]
 struct Node {
     operator: String,
     /// Each under the name that the catalog has for it, if it is a tensor.
     inputs: Vec<String>,
     output: String,
     integers: HashMap<String, i128>,
+    /// Whether a factor other than one is among its attributes.
+    has_alpha: bool,
 }
 
 impl Node {
     fn read(reader: &mut Reader, message: &Field) -> Result<Self> {
-        let mut node = Self {
-            operator: String::new(),
-            inputs: Vec::new(),
-            output: String::new(),
-            integers: HashMap::new(),
-        };
+        let mut node = Self::default();
         let mut rest = message.bytes()?;
         while let Some(field) = reader.next(&mut rest)? {
             match field.number {
                 1 => node.inputs.push(reader.text(&field)?),
                 2 if node.output.is_empty() => node.output = reader.text(&field)?,
                 4 => node.operator = reader.text(&field)?,
-                5 => node.integers.extend(integer_attribute(reader, &field)?),
+                5 => node.read_attribute(reader, &field)?,
                 _ => {}
             }
         }
         Ok(node)
+    }
+
+    fn read_attribute(&mut self, reader: &mut Reader, attribute: &Field) -> Result<()> {
+        let mut name = None;
+        let mut integer = None;
+        let mut rest = attribute.bytes()?;
+        while let Some(field) = reader.next(&mut rest)? {
+            match field.number {
+                1 => name = Some(field),
+                2 if self.operator == "QGemm" || self.operator.is_empty() => {
+                    self.has_alpha |=
+                        reader.source().read_vec("a float", field.payload.start, 4)? != 1f32.to_le_bytes();
+                }
+                3 => integer = Some(field.integer()?.cast_signed().into()),
+                _ => {}
+            }
+        }
+        if let Some((name, integer)) = name.zip(integer) {
+            self.integers.insert(reader.text(&name)?, integer);
+        }
+        Ok(())
     }
 
     fn integer(&self, name: &str) -> Option<i128> {
@@ -62,7 +83,8 @@ impl Node {
 
     /// The layout of its weights, or its own name if we cannot decode them, and their operands.
     fn weights(&self) -> (&str, Vec<Operands>) {
-        let at = |codes, scales, zeros, axis| Operands { codes, scales, zeros, axis };
+        let at = |codes, scales, zeros, axis| Operands { codes, scales, zeros, axis, global_scale: None };
+        let bias = |codes| Operands { global_scale: Some(1), ..at(codes, Some(4), None, Some(0)) };
         let in_turn = |codes, axis| at(codes, Some(codes + 1), Some(codes + 2), axis);
         let operands = match self.operator.as_str() {
             "DequantizeLinear" => vec![in_turn(0, self.integer("axis").or(Some(1)))],
@@ -72,11 +94,14 @@ impl Node {
             "MatMulInteger" => vec![at(1, None, Some(3), Some(-1)), at(0, None, Some(2), None)],
             "ConvInteger" => vec![at(1, None, Some(3), Some(0))],
             "QLinearMatMul" => vec![in_turn(3, Some(-1)), in_turn(0, None)],
-            "QLinearConv" => vec![in_turn(3, Some(0)), at(8, None, None, Some(0))],
+            "QLinearConv" => vec![in_turn(3, Some(0)), bias(8)],
             "QLinearAdd" | "QLinearMul" => vec![in_turn(3, None), in_turn(0, None)],
             "QGemm" => {
                 let axis = if self.integer("transB").unwrap_or(0) == 0 { -1 } else { 0 };
-                vec![in_turn(3, Some(axis)), at(6, None, None, Some(0))]
+                vec![
+                    in_turn(3, Some(axis)),
+                    if self.has_alpha { at(6, None, None, Some(0)) } else { bias(6) },
+                ]
             }
             "DynamicQuantizeMatMul" => vec![in_turn(1, Some(-1))],
             "MatMulIntegerToFloat" => vec![at(1, Some(3), Some(5), Some(-1))],
@@ -95,20 +120,6 @@ impl Node {
         };
         ("linear", operands)
     }
-}
-
-fn integer_attribute(reader: &mut Reader, attribute: &Field) -> Result<Option<(String, i128)>> {
-    let mut name = None;
-    let mut integer = None;
-    let mut rest = attribute.bytes()?;
-    while let Some(field) = reader.next(&mut rest)? {
-        match field.number {
-            1 => name = Some(field),
-            3 => integer = Some(field.integer()?.cast_signed().into()),
-            _ => {}
-        }
-    }
-    name.zip(integer).map(|(name, integer)| Ok((reader.text(&name)?, integer))).transpose()
 }
 
 fn is_narrow(dtype: DType) -> bool {
@@ -185,6 +196,7 @@ impl Quantized {
             put("scales", text(tensor(operands.scales)));
             // One that is computed is then found to be missing.
             put("zero_points", text(input(operands.zeros)));
+            put("global_scale", text(input(operands.global_scale)));
             put("group_indices", text(input(Some(4)).filter(|_| layout == "nbits")));
             put("axis", operands.axis.filter(|_| codes == given).map(Value::Integer));
             for key in ["K", "N", "bits", "block_size"] {

@@ -158,6 +158,13 @@ struct Unconfigured;
 impl Scheme for Unconfigured {
     fn describe(&self, parts: &mut Parts) -> Result<Option<Described>> {
         let Some(scales) = scales_name(parts).filter(|_| has_float_codes(parts)) else { return Ok(None) };
+        // In square experts, scales that seem to be those of rows may be FBGEMM's for columns.
+        let shape = &parts.codes.entry.shape[..];
+        if matches!(shape, [_, rows, columns] if rows == columns)
+            && parts.peek(&scales)?.is_some_and(|part| part.shape() == [shape[0], shape[1], 1])
+        {
+            return Ok(None);
+        }
         let by_row = Fp8::default();
         if !parts.fits(|parts| by_row.describe(parts))? || may_divide(parts, &scales)? {
             return Ok(None);

@@ -17,7 +17,9 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::quantized::InModel;
 use crate::quantized::packed::{Packed, Packing};
-use crate::quantized::parts::{CODES, FLOATS, Parts, SCALES, ZERO_POINTS, in_rows, wrong_shape};
+use crate::quantized::parts::{
+    CODES, FLOATS, GLOBAL_SCALE, GROUP_INDICES, Parts, SCALES, ZERO_POINTS, in_rows, wrong_shape,
+};
 use crate::quantized::scales::Scales;
 use crate::quantized::settings::Settings;
 use crate::quantized::weight::{Grid, GroupIndices, Weight};
@@ -68,7 +70,7 @@ fn configure(settings: &Settings) -> Result<Box<dyn Scheme>> {
     let mut onnx = Onnx { file: settings.file().to_owned(), unused, ..Onnx::default() };
     for (name, weight) in settings.section("weights")?.iter().flat_map(Settings::sections) {
         onnx.codes.insert(weight.required(CODES, Settings::text)?.to_owned());
-        for role in [CODES, SCALES, ZERO_POINTS, "group_indices"] {
+        for role in [CODES, SCALES, ZERO_POINTS, GLOBAL_SCALE, GROUP_INDICES] {
             onnx.owners.extend(weight.text(role)?.map(|part| (part.to_owned(), name.to_owned())));
         }
         onnx.weights.insert(name.to_owned(), weight.pairs().clone());
@@ -116,7 +118,10 @@ fn linear(parts: &mut Parts, weight: &Settings, scales: &str) -> Result<Describe
     let scales = parts.take(SCALES, scales, SCALE_DTYPES)?;
     let grid = blocks(weight, &shape, &scales)?;
     let in_blocks = |part| in_rows(part, grid.block_rows(), grid.block_columns());
-    let scales = Scales::Plain(in_blocks(scales)?);
+    let scales = match weight.text(GLOBAL_SCALE)? {
+        Some(name) => Scales::Times(in_blocks(scales)?, parts.take_global_scale(name, &grid)?),
+        None => Scales::Plain(in_blocks(scales)?),
+    };
     let take_zeros = |name| in_blocks(parts.take(ZERO_POINTS, name, &[codes.dtype()])?);
     let zero_points = weight.text(ZERO_POINTS)?.map(take_zeros).transpose()?;
     let codes = Packed::elements(codes, grid.columns);
@@ -173,7 +178,7 @@ fn nbits(parts: &mut Parts, weight: &Settings, scales: &str) -> Result<Described
     let zero_points = weight.text(ZERO_POINTS)?.map(take_zeros).transpose()?;
     let offset = if zero_points.is_some() { 0.0 } else { (1 << (bits - 1)) as f32 };
     let indices =
-        weight.text("group_indices")?.map(|name| parts.take_group_indices(name, inputs, true)).transpose()?;
+        weight.text(GROUP_INDICES)?.map(|name| parts.take_group_indices(name, inputs, true)).transpose()?;
     let group_indices = indices.flatten().map(GroupIndices::OfColumns);
     let shape = [outputs, inputs];
     let scaled = Weight::scaled(

@@ -7,7 +7,7 @@ use super::*;
 
 /// Both the listing and the lookup fail, and the stored view opens.
 #[track_caller]
-fn refusal(folder: &Path, case: &str, kind: ErrorKind) -> Error {
+pub(super) fn refusal(folder: &Path, case: &str, kind: ErrorKind) -> Error {
     Checkpoint::open(folder).unwrap().tensors().unwrap();
     let error = dequantized(folder).tensor(&first_weight(&corpus().join(case))).unwrap_err();
     assert_eq!(error.kind(), kind, "{case}: {error}");
@@ -15,7 +15,7 @@ fn refusal(folder: &Path, case: &str, kind: ErrorKind) -> Error {
     error
 }
 
-fn with_setting(case: &str, path: &str, value: Value) -> TempDir {
+pub(super) fn with_setting(case: &str, path: &str, value: Value) -> TempDir {
     let mut model = Model::of(case);
     *path.split('/').fold(&mut model.config, |settings, key| &mut settings[key]) = value;
     model.write()
@@ -64,14 +64,16 @@ fn a_setting_of_the_wrong_type_is_named() {
 
 #[test]
 fn without_any_one_part_a_weight_is_refused_or_unchanged() {
-    for case in sound_cases().iter().filter(|case| !case.ends_with("plain-foreign-quantize-config")) {
+    for case in &editable_cases() {
         let name = first_weight(case);
         let whole = dequantized(case);
-        for (_, part) in whole.info(&name).unwrap().quantization().unwrap().parts() {
+        let parts = whole.info(&name).unwrap().quantization().unwrap().parts();
+        // Nothing else shows that AWQ has scaled a layer's inputs.
+        for (_, part) in parts.filter(|(role, _)| *role != "input_scales") {
             let mut model = Model::of(case.file_name().unwrap().to_str().unwrap());
             model.parts.remove(part);
             if let Ok(tensor) = dequantized(model.write().path()).tensor(&name) {
-                assert!(floats_of(&tensor) == expected(case, &name), "{case:?} without {part}");
+                assert!(is_expected(case, &name, &floats_of(&tensor)), "{case:?} without {part}");
             }
         }
     }
@@ -80,15 +82,15 @@ fn without_any_one_part_a_weight_is_refused_or_unchanged() {
 #[test]
 fn without_a_config_only_weights_with_one_reading_are_read() {
     let mut read = Vec::new();
-    for case in sound_cases().iter().filter(|case| !case.ends_with("plain-foreign-quantize-config")) {
+    // Only its config says that a model's layers are inputs by outputs.
+    for case in editable_cases().iter().filter(|case| !case.ends_with("bnb-conv1d")) {
         let case_name = case.file_name().unwrap().to_str().unwrap();
-        let folder = Model { side_files: Vec::new(), ..Model::of(case_name) }.write();
-        fs::remove_file(folder.path().join("config.json")).unwrap();
+        let folder = Model { config: Value::Null, side_files: Vec::new(), ..Model::of(case_name) }.write();
         let model = dequantized(folder.path());
         let name = first_weight(case);
         match model.tensors() {
             Ok(_) => {
-                assert!(floats_of(&model.tensor(&name).unwrap()) == expected(case, &name), "{case_name}");
+                assert!(is_expected(case, &name, &floats_of(&model.tensor(&name).unwrap())), "{case_name}");
                 read.push(case_name.to_owned());
             }
             Err(error) => {

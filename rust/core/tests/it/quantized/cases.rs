@@ -10,7 +10,7 @@ use super::*;
 #[test]
 fn every_case_gives_its_librarys_floats() {
     let mut cases = folders_in(&corpus());
-    assert!(cases.len() >= 88);
+    assert!(cases.len() >= 150);
     cases.retain(|case| {
         catch_unwind(|| [ReadMethod::Read, ReadMethod::Map].map(|way| check_case(case, way))).is_err()
     });
@@ -19,7 +19,7 @@ fn every_case_gives_its_librarys_floats() {
 
 fn check_case(case: &Path, method: ReadMethod) {
     let answers = read_json(&case.join("case.json"));
-    let stored = Checkpoint::open_with(case, &OpenOptions::new().read_method(method)).unwrap();
+    let stored = Checkpoint::open_with(path_of(case), &OpenOptions::new().read_method(method)).unwrap();
     let model = stored.dequantized().unwrap();
     if answers["expect"] == "error" {
         let name = answers["tensor"].as_str().unwrap();
@@ -30,6 +30,9 @@ fn check_case(case: &Path, method: ReadMethod) {
         assert!(error.file().unwrap().starts_with(std::path::absolute(case).unwrap()), "{error}");
         let words = answers["mentions"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
         assert_mentions(&error, &words.chain([name]).collect::<Vec<_>>());
+        if kind == ErrorKind::Unsupported {
+            assert_eq!(model.tensors().unwrap_err().kind(), kind);
+        }
         return stored
             .tensors()
             .unwrap()
@@ -43,13 +46,12 @@ fn check_case(case: &Path, method: ReadMethod) {
         assert_eq!(answer["shape"], Value::from(info.shape()), "{name}");
         assert_eq!((info.shape(), info.dtype()), (tensor.shape(), tensor.dtype()));
         assert_eq!(answer["quantized"], info.quantization().is_some(), "{name}");
-        assert_eq!(answer["quantized"], tensor.map().is_err(), "{name}");
-        let floats = floats_of(&tensor);
-        if answers["exact"] == true {
-            assert!(bits(&floats) == bits(&expected(case, name)), "{name}");
-        } else {
-            assert!(answers["max_ulp"] == 0 && floats == expected(case, name), "{name}");
+        // ONNX keeps small tensors as lists of numbers, which cannot be mapped.
+        if stored.format().unwrap() != "onnx" {
+            assert_eq!(answer["quantized"], tensor.map().is_err(), "{name}");
         }
+        let floats = floats_of(&tensor);
+        assert!(is_expected(case, name, &floats), "{name}");
         if let Some(quantization) = info.quantization() {
             assert_eq!(answers["scheme"], quantization.scheme());
             check_parts(&stored, &model, name);
@@ -68,13 +70,21 @@ fn check_parts(stored: &Checkpoint, model: &Checkpoint, name: &str) {
     assert_eq!((parts[0].name(), parts.len()), ("codes", described.len()));
     for (part, (role, stored_name)) in parts.iter().zip(described) {
         assert_eq!(part.name(), role);
-        assert!(part.file_range().unwrap() == stored.tensor(stored_name).unwrap().file_range().unwrap());
+        let same = stored.tensor(stored_name).unwrap();
+        assert!(part.file_range().ok() == same.file_range().ok() && bytes_of(part) == bytes_of(&same));
+        // Only the codes could be taken for the weight.
+        let floats = same.read_floats(0, &mut vec![0.0; same.element_count() as usize]);
+        assert_eq!(floats.is_err(), role == "codes", "{stored_name}");
+        floats.err().inspect(|error| assert_mentions(error, &["dequantized()", stored_name]));
         assert_eq!(model.contains(stored_name).unwrap(), stored_name == name);
     }
 }
 
 fn check_products(tensor: &Tensor, floats: &[f32]) {
-    if let [count, _, _] = *tensor.shape() {
+    if tensor.shape().len() < 2 {
+        return;
+    }
+    if let [count, _, _, ..] = *tensor.shape() {
         let last = &floats[floats.len() - floats.len() / count as usize..];
         return check_products(&tensor.select(0, count - 1).unwrap(), last);
     }

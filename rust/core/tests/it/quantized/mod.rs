@@ -4,6 +4,7 @@ mod bad_input;
 mod cases;
 mod converting;
 mod costs;
+mod evidence;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tensormap::{Checkpoint, CheckpointWriter, DType, WriteOptions};
+use tensormap::{Checkpoint, CheckpointWriter, DType, Metadata, WriteOptions};
 
 use crate::support::*;
 
@@ -24,8 +25,35 @@ fn sound_cases() -> Vec<PathBuf> {
     folders_in(&corpus()).into_iter().filter(|case| case.join("expected.npz").exists()).collect()
 }
 
+/// The sound cases that have a quantised weight in safetensors files, which [`Model`] can change.
+fn editable_cases() -> Vec<PathBuf> {
+    let is_editable = |case: &PathBuf| {
+        let stored = Checkpoint::open(path_of(case)).unwrap();
+        stored.format().unwrap() == "safetensors" && !case.ends_with("plain-foreign-quantize-config")
+    };
+    sound_cases().into_iter().filter(is_editable).collect()
+}
+
+/// What to open in a folder, which may be that of a case.
+fn path_of(folder: &Path) -> PathBuf {
+    let answers = Some(folder.join("case.json")).filter(|path| path.exists());
+    answers.map_or(folder.to_owned(), |path| folder.join(read_json(&path)["open"].as_str().unwrap()))
+}
+
 fn dequantized(folder: &Path) -> Checkpoint {
-    Checkpoint::open(folder).unwrap().dequantized().unwrap()
+    Checkpoint::open(path_of(folder)).unwrap().dequantized().unwrap()
+}
+
+/// Whether `floats` are the library's, as nearly as the case demands.
+fn is_expected(case: &Path, name: &str, floats: &[f32]) -> bool {
+    let answers = read_json(&case.join("case.json"));
+    let expected = expected(case, name);
+    if answers["exact"] == true {
+        return bits(floats) == bits(&expected);
+    }
+    let largest = expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+    let bound = answers["tolerance"].as_f64().unwrap_or(0.0) as f32 * largest;
+    floats.len() == expected.len() && floats.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= bound)
 }
 
 /// What the scheme's library decoded.
@@ -48,7 +76,9 @@ struct Part {
 
 /// A case in memory, to be changed and written again.
 struct Model {
+    /// Null if it has none.
     config: Value,
+    metadata: Metadata,
     /// The other files of settings.
     side_files: Vec<PathBuf>,
     parts: BTreeMap<String, Part>,
@@ -56,7 +86,7 @@ struct Model {
 
 impl Model {
     fn of(case: &str) -> Self {
-        let stored = Checkpoint::open(corpus().join(case)).unwrap();
+        let stored = Checkpoint::open(path_of(&corpus().join(case))).unwrap();
         let part = |name: &str| {
             let tensor = stored.tensor(name).unwrap();
             (
@@ -66,11 +96,12 @@ impl Model {
         };
         let parts = stored.tensors().unwrap().iter().map(|info| part(info.name())).collect();
         let file = |name| corpus().join(case).join(name);
-        let side_files = ["hf_quant_config.json", "quantize_config.json"]
+        let side_files = ["hf_quant_config.json", "quantize_config.json", "quant_config.json", "params.json"]
             .map(file)
             .into_iter()
             .filter(|path| path.exists());
-        Self { config: read_json(&file("config.json")), side_files: side_files.collect(), parts }
+        let config = if file("config.json").exists() { read_json(&file("config.json")) } else { Value::Null };
+        Self { config, metadata: stored.metadata().unwrap().clone(), side_files: side_files.collect(), parts }
     }
 
     fn name_ending(&self, ending: &str) -> String {
@@ -83,7 +114,11 @@ impl Model {
 
     fn write_with(&self, options: &WriteOptions) -> TempDir {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("config.json"), self.config.to_string()).unwrap();
+        if !self.config.is_null() {
+            fs::write(folder.path().join("config.json"), self.config.to_string()).unwrap();
+        }
+        let add = |options: WriteOptions, (key, value): (&String, &tensormap::Value)| options.metadata(key, value.clone());
+        let options = &self.metadata.iter().fold(options.clone(), add);
         for path in &self.side_files {
             fs::copy(path, folder.path().join(path.file_name().unwrap())).unwrap();
         }

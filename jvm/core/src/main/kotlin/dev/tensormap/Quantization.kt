@@ -6,7 +6,7 @@ import java.util.Objects
 
 /** How a weight of a [dequantised][Checkpoint.dequantized] checkpoint is stored. It is an immutable value. */
 public class Quantization internal constructor(reader: WireReader) {
-    /** One of `fp8`, `compressed-tensors`, `mxfp4`, `gptq`, `awq`, `bitsandbytes`, `mlx` and `modelopt`. More may come. */
+    /** A name from the table in `docs/quantized.md`, such as `fp8`, `gptq` or `bitsandbytes`. More may come. */
     public val scheme: String = reader.text()
 
     /** The width of one code. */

@@ -1,5 +1,6 @@
 package dev.tensormap
 
+import com.fasterxml.jackson.databind.JsonNode
 import dev.tensormap.support.QUANTIZED
 import dev.tensormap.support.SlowWhenEmulated
 import dev.tensormap.support.Stored
@@ -16,6 +17,7 @@ import java.nio.file.Path
 import kotlin.io.path.listDirectoryEntries
 import kotlin.io.path.name
 import kotlin.io.path.writeText
+import kotlin.math.abs
 import kotlin.test.Test
 import kotlin.test.assertContentEquals
 import kotlin.test.assertEquals
@@ -29,8 +31,12 @@ class QuantizedTest {
     @TestFactory
     fun cases() = QUANTIZED.listDirectoryEntries().sorted().map { dynamicTest(it.name) { checkCase(it) } }
 
-    private fun checkCase(case: Path) = Checkpoint.open(case).use { stored ->
+    private fun checkCase(case: Path) {
         val answers = readJson(case.resolve("case.json"))
+        Checkpoint.open(case.resolve(answers["open"].asText())).use { checkCase(case, answers, it) }
+    }
+
+    private fun checkCase(case: Path, answers: JsonNode, stored: Checkpoint) {
         val model = stored.dequantized()
         if (answers.has("expect")) {
             val failure = assertFailsWith<Exception> { model.loadTensorStorage(answers["tensor"].asText()).toFloatArray() }
@@ -47,29 +53,38 @@ class QuantizedTest {
             assertEquals(model.info(info.name), info)
             assertEquals(answer["shape"].map { it.asLong() }, tensor.shape)
             assertEquals(answer["quantized"].asBoolean(), info.quantization != null)
-            assertEquals(info.quantization == null, tensor.isFileBacked)
-            checkValues(tensor, expected(case, info.name), isExact = answers["exact"].asBoolean())
+            // ONNX keeps small tensors as lists of numbers, which cannot be mapped.
+            if (stored.format != "onnx") assertEquals(info.quantization == null, tensor.isFileBacked)
+            checkValues(tensor, expected(case, info.name), answers)
             val quantization = info.quantization ?: continue
             assertEquals(answers["scheme"].asText() to DType.F32, quantization.scheme to info.dtype)
             assertEquals(quantization.parts.keys, tensor.parts.keys)
             for ((role, name) in quantization.parts) {
-                assertContentEquals(stored.loadTensorStorage(name).toByteArray(), tensor.parts.getValue(role).byteBuffer().remainingBytes())
+                val part = tensor.parts.getValue(role)
+                val bytes = if (stored.format == "onnx") part.toByteArray() else part.byteBuffer().remainingBytes()
+                assertContentEquals(stored.loadTensorStorage(name).toByteArray(), bytes)
             }
+            val codes = stored.loadTensorStorage(quantization.parts.getValue("codes"))
+            assertMentions(assertFailsWith<UnsupportedOperationException> { codes.toFloatArray() }, "dequantized()")
+            assertContentEquals(tensor.parts.getValue("codes").toFloatArray(), codes.unscaled().toFloatArray())
         }
     }
 
     private fun expected(case: Path, name: String) =
         Checkpoint.open(case.resolve("expected.npz")).use { it.loadTensorStorage(name).toFloatArray() }
 
-    private fun checkValues(tensor: TensorStorage, expected: FloatArray, isExact: Boolean) {
-        // Adding zero takes the sign off a zero.
-        fun Iterable<Float>.comparable() = map { if (isExact) it else it + 0f }
-        assertEquals(expected.asList().comparable(), tensor.toFloatArray().asList().comparable(), "$tensor")
-        assertEquals(expected.asList().comparable(), tensor.floatChunks(1001).flatMap { it.asList() }.toList().comparable(), "$tensor")
+    private fun checkValues(tensor: TensorStorage, expected: FloatArray, answers: JsonNode) {
+        val bound = answers.path("tolerance").asDouble() * (expected.maxOfOrNull(::abs) ?: 0f)
+        fun assertNear(wanted: List<Float>, found: List<Float>) = when {
+            answers["exact"].asBoolean() -> assertEquals(wanted, found, "$tensor")
+            else -> assertTrue(wanted.size == found.size && wanted.zip(found).all { (a, b) -> abs(a - b) <= bound }, "$tensor")
+        }
+        assertNear(expected.asList(), tensor.toFloatArray().asList())
+        assertNear(expected.asList(), tensor.floatChunks(1001).flatMap { it.asList() }.toList())
         val rowCount = tensor.shape.firstOrNull()?.toInt() ?: return
         val length = expected.size / rowCount
         val rows = FloatArray(2 * length).also { tensor.gatherRows(intArrayOf(rowCount - 1, 0), it) }
-        assertEquals((expected.takeLast(length) + expected.take(length)).comparable(), rows.asList().comparable(), "$tensor")
+        assertNear(expected.takeLast(length) + expected.take(length), rows.asList())
     }
 
     @Test
@@ -86,23 +101,6 @@ class QuantizedTest {
         Checkpoint.open(CheckpointWriter.convert(case, folder.resolve("out.safetensors"), options)).use { copy ->
             assertEquals(5, copy.tensors.size)
             for (info in copy.tensors) assertContentEquals(expected(case, info.name), copy.loadTensorStorage(info).toFloatArray())
-        }
-    }
-
-    @Test
-    fun `reading codes as floats logs one warning`() {
-        val output = runInChildJvm(ReadsCodes::class, QUANTIZED.resolve("fp8-llama"))
-        assertEquals(1, output.lines().count { "dequantized()" in it }, output)
-        assertTrue(output.startsWith("only weights so far"), output)
-    }
-
-    object ReadsCodes {
-        @JvmStatic
-        fun main(arguments: Array<String>) = Checkpoint.open(Path.of(arguments[0])).use { stored ->
-            for (tensor in stored.dequantized().stream()) tensor.toFloatArray()
-            for (tensor in stored.stream()) tensor.toByteArray()
-            System.err.println("only weights so far")
-            for (tensor in stored.stream()) tensor.toFloatArray()
         }
     }
 
