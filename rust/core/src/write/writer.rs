@@ -284,9 +284,11 @@ impl CheckpointWriter {
     }
 
     fn append_array(&mut self, array: &Tensor, copied: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
-        let mut buffer = std::mem::take(&mut self.piece);
-        buffer.resize(PIECE_BYTES, 0);
         let size = array.size_in_bytes();
+        let mut buffer = std::mem::take(&mut self.piece);
+        if buffer.is_empty() {
+            buffer = vec![0; PIECE_BYTES];
+        }
         for offset in (0..size).step_by(PIECE_BYTES) {
             let length = (size - offset).min(PIECE_BYTES as u64);
             let piece = &mut buffer[..length as usize];

@@ -223,16 +223,19 @@ fn strings_are_listed_and_give_their_parts() {
 }
 
 #[test]
-fn a_plain_body_is_mapped_from_a_file_and_viewed_in_memory() {
+fn a_plain_body_is_mapped_from_a_file_and_located_in_memory() {
     let tensor = Checkpoint::open(fixtures().join("tenso/v4-alignment-256/packet.tenso"))
         .unwrap()
         .tensor("tensor")
         .unwrap();
-    assert_eq!(tensor.file_range().unwrap().file_offset(), 256);
+    assert_eq!((tensor.file_range().unwrap().file_offset(), tensor.source_range()), (256, None));
 
     let tensor = Tensor::from_source("t", DType::U8, &[2, 3], Arc::new(vec![0, 1, 2, 3, 4, 5])).unwrap();
     let (row, column) = (tensor.select(0, 1).unwrap(), tensor.select(1, 1).unwrap());
-    assert_eq!((floats_of(&row), floats_of(&column)), (vec![3.0, 4.0, 5.0], vec![1.0, 4.0]));
+    assert_eq!(
+        (row.source_range(), column.source_range(), floats_of(&column)),
+        (Some(3..6), None, vec![1.0, 4.0])
+    );
     let error = Tensor::from_source("t", DType::U16, &[2, 3], Arc::new(vec![0; 6])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidArgument);
 }

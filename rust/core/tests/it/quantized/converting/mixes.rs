@@ -11,7 +11,11 @@ use tensormap::{Checkpoint, DType, ErrorKind, Result, WriteOptions, convert};
 use super::corpus;
 use crate::support::{folders_in, read_json};
 
+/// The shape of each, and the values at its start and at its end.
 type Weights = BTreeMap<String, (Vec<u64>, Vec<f32>)>;
+
+/// Decoding every value of every result would take minutes without optimisation.
+const VALUES_AT_EACH_END: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Target {
@@ -30,9 +34,11 @@ struct Mix {
     target: Target,
 }
 
-fn mixes(cast: DType) -> Vec<Mix> {
-    let files = ["m.safetensors", "m.zt"].into_iter().filter(|name| cfg!(feature = "zt") || *name != "m.zt");
-    let targets = files.map(Target::File).chain([Target::Folder, Target::OwnFolder, Target::OwnFile]);
+/// The `turn` of a case chooses among casts and among formats, which the planner treats alike.
+fn mixes(turn: usize) -> Vec<Mix> {
+    let cast = [DType::BF16, DType::F16, DType::F32][turn % 3];
+    let file = if cfg!(feature = "zt") && turn.is_multiple_of(4) { "m.zt" } else { "m.safetensors" };
+    let targets = [Target::File(file), Target::Folder, Target::OwnFolder, Target::OwnFile].into_iter();
     let mix = |target, switches: u8| {
         let [is_cast, is_filtered, drops_prefix, is_sharded] = [1, 2, 4, 8].map(|bit| switches & bit != 0);
         Mix { cast: is_cast.then_some(cast), is_filtered, drops_prefix, is_sharded, target }
@@ -44,8 +50,11 @@ fn weights_of(path: &Path) -> Result<Weights> {
     let model = Checkpoint::open(path)?.dequantized()?;
     let weight = |name: &str| {
         let tensor = model.tensor(name)?;
-        let mut values = vec![0.0; tensor.element_count() as usize];
-        tensor.read_floats(0, &mut values)?;
+        let count = tensor.element_count().min(VALUES_AT_EACH_END);
+        let mut values = vec![0.0; 2 * count as usize];
+        let (start, end) = values.split_at_mut(count as usize);
+        tensor.read_floats(0, start)?;
+        tensor.read_floats(tensor.element_count() - count, end)?;
         Ok((name.to_owned(), (tensor.shape().to_vec(), values)))
     };
     model.tensors()?.iter().map(|info| weight(info.name())).collect()
@@ -191,17 +200,15 @@ fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[test]
 fn every_mix_of_options_gives_the_same_weights_or_leaves_the_source_intact() {
-    // The cases take turns with the three casts, which differ only in how they round.
-    let casts = [DType::BF16, DType::F16, DType::F32].into_iter().cycle();
-    let pending = Mutex::new(folders_in(&corpus()).into_iter().zip(casts));
+    let pending = Mutex::new(folders_in(&corpus()).into_iter().enumerate());
     let failures = Mutex::new(Vec::new());
     let next = || pending.lock().unwrap().next();
     let work = || {
-        while let Some((folder, cast)) = next() {
+        while let Some((turn, folder)) = next() {
             let Some(case) = Case::of(&folder) else { continue };
             let failure =
                 |mix| Some(format!("{:?} {mix:?}: {}", folder.file_name()?, case.check(mix).err()?));
-            let first = mixes(cast).into_iter().find_map(failure);
+            let first = mixes(turn).into_iter().find_map(failure);
             failures.lock().unwrap().extend(first);
         }
     };
