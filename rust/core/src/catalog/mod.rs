@@ -45,8 +45,6 @@ pub(crate) struct Catalog {
     pub split: Option<Split>,
     /// For each metadata key whose value repeats tensors, what is left of the value without them, if anything.
     pub metadata_without_tensors: BTreeMap<String, Option<Value>>,
-    /// What the user should know about a file that opens. Each is logged with the file's name.
-    pub warnings: Vec<String>,
 }
 
 impl Catalog {

@@ -77,9 +77,6 @@ impl Shard {
                 .check_blobs(size_of)
                 .map_err(|(number, error)| error.in_file(&origins[number as usize].path))?;
         }
-        for warning in &catalog.warnings {
-            log::warn!("{}: {warning}", origins[0].path.display());
-        }
         let nothing = || Arc::new(Vec::new()) as _;
         let sources = origins.iter().map(|origin| origin.source.clone().unwrap_or_else(nothing)).collect();
         let context = Context {

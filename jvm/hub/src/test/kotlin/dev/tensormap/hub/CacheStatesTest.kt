@@ -73,6 +73,7 @@ class CacheStatesTest : HubFixture() {
         Reply("403") { failAlways(403) },
         Reply("429") { failAlways(429) },
         Reply("522") { failAlways(522) },
+        Reply("522 for the listing") { failAlways(522) { "/tree/" in it.path } },
         Reply("a web page") { intercept = { request -> true.also { request.answer(200, body = "<html>") } } },
         Reply("no answer") { intercept = { throw IOException("broken") } },
         Reply("gated") { failAlways(401, ERROR to "GatedRepo") { "/resolve/" in it.path } },

@@ -20,11 +20,6 @@ import java.util.concurrent.TimeUnit
 internal class StoreThreads {
     private val places = Semaphore(MOST_THREADS, true)
 
-    /** Its threads end after a second of rest, so it needs no closing. */
-    private val pool = ThreadPoolExecutor(0, Int.MAX_VALUE, 1, TimeUnit.SECONDS, SynchronousQueue()) { work ->
-        Thread(null, work, "tensormap-store", 0, false).apply { isDaemon = true }
-    }
-
     /** Whether the current thread must not call the core itself. */
     val isNeeded: Boolean get() = IS_VIRTUAL != null && IS_VIRTUAL.invokeExact(Thread.currentThread()) as Boolean
 
@@ -102,6 +97,11 @@ internal class StoreThreads {
 
     private companion object {
         const val MOST_THREADS = 64
+
+        /** All stores share it. Its threads end after a second of rest, so it needs no closing. */
+        val pool = ThreadPoolExecutor(0, Int.MAX_VALUE, 1, TimeUnit.SECONDS, SynchronousQueue()) { work ->
+            Thread(null, work, "tensormap-store", 0, false).apply { isDaemon = true }
+        }
 
         /** `Thread.isVirtual`, which JDK 17 lacks. */
         val IS_VIRTUAL: MethodHandle? = when {

@@ -51,25 +51,23 @@ internal class Model(repo: String, private val options: Options) {
 
     private inline fun resolveRevision(useCache: (Snapshot) -> Nothing): Repository.Revision = when {
         isHash(request.revision) -> Repository.Revision(request.revision, emptySet())
-        else -> askFirst(useCache) { retries -> retries.run(repository::resolveRevision) }
+        else -> ask(::lastKnown, useCache) { retries -> retries.run(repository::resolveRevision) }
     }
 
     /** Once the Hub has named the commit of a branch, an older one in the cache no longer serves. */
-    private inline fun list(commit: String, useCache: (Snapshot) -> Nothing): Listing = when (commit) {
-        request.revision -> askFirst(useCache) { retries -> listing(commit, retries) }
-        else -> listing(commit, repository.retries(request.id))
-    }
+    private inline fun list(commit: String, useCache: (Snapshot) -> Nothing): Listing =
+        ask({ cached(commit) }, useCache) { retries -> listing(commit, retries) }
 
-    /** Makes the first request of a call. If that fails and the cache has the model with its config, nobody waits for a retry. */
-    private inline fun <T> askFirst(useCache: (Snapshot) -> Nothing, ask: (Retries) -> T): T = try {
+    /** Makes a [call] to the Hub. If that fails, what [find] finds in the cache serves: at once, unless it may lack its config. */
+    private inline fun <T> ask(find: () -> Snapshot?, useCache: (Snapshot) -> Nothing, call: (Retries) -> T): T = try {
         try {
-            ask(Retries.none())
+            call(Retries.none())
         } catch (failure: TransientException) {
-            lastKnown()?.let { if (!it.mayLackConfig) useCache(it) }
-            ask(repository.retries(request.id).apply { waitAfter(failure) })
+            find()?.let { if (!it.mayLackConfig) useCache(it) }
+            call(repository.retries(request.id).apply { waitAfter(failure) })
         }
     } catch (failure: IOException) {
-        if (leavesCacheValid(failure)) lastKnown()?.let { useCache(it) }
+        if (leavesCacheValid(failure)) find()?.let { useCache(it) }
         throw failure
     }
 
@@ -94,9 +92,9 @@ internal class Model(repo: String, private val options: Options) {
 
     private fun listing(commit: String, retries: Retries) = Listing(request, repository, cache, commit, repository.listFiles(commit, retries))
 
-    private fun lastKnown(): Snapshot? = cache.commitOf(request.revision)?.let { cached(it, cache.listedPaths(it)) }
+    private fun lastKnown(): Snapshot? = cache.commitOf(request.revision)?.let { cached(it) }
 
-    private fun cached(commit: String, listedPaths: Set<String>?): Snapshot? = with(CachedChoice(request, cache, commit)) {
+    private fun cached(commit: String, listedPaths: Set<String>? = cache.listedPaths(commit)): Snapshot? = with(CachedChoice(request, cache, commit)) {
         find(listedPaths)?.let { Snapshot(commit, it, mayLackConfig = listedPaths == null && mayLackConfig(it)) }
     }
 
