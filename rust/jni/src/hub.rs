@@ -13,8 +13,8 @@ use tensormap::{Checkpoint, Error, ErrorKind, Metadata, bridge};
 use crate::handle::Handle;
 use crate::jvm::{ByteArray, Object};
 use crate::jvm_store::JvmStore;
-use crate::{checkpoint, metadata};
 use crate::wire::{self, Reader, Writer};
+use crate::{checkpoint, metadata};
 
 natives! {
     object NativeHub;
@@ -94,7 +94,9 @@ fn texts(texts: &[&str]) -> Writer {
 fn open_lock_file(path: &Path) -> io::Result<File> {
     let file = match File::options().write(true).create(true).truncate(false).open(path) {
         // It is another user's, and a lock needs no right to write.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => return File::open(path),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => {
+            return File::open(path);
+        }
         opened => opened?,
     };
     // Only its owner may change the mode.

@@ -9,7 +9,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use tensormap::ErrorKind;
 
 use crate::entry::Result;
-use crate::jvm::{Env, Object, Weak, upcall};
+use crate::jvm::{Env, Object, Weak, upcall, when_not_pinned};
 
 /// The `Logging` class of each class loader that shares this library, the newest last. Each is held weakly, so that its
 /// loader can be collected.
@@ -32,7 +32,8 @@ pub(crate) fn connect(env: Env<'_>) -> Result<()> {
 
 /// The upcall frees the local reference again, of which a thread may hold only a few.
 fn is_alive(class: &Weak) -> bool {
-    upcall(ErrorKind::Io, "a class cannot be looked at", |env| Ok(class.upgrade(env).is_some())).unwrap_or(true)
+    upcall(ErrorKind::Io, "a class cannot be looked at", |env| Ok(class.upgrade(env).is_some()))
+        .unwrap_or(true)
 }
 
 /// The class of the loader whose call is running. On a thread of the core there is none, and the newest that lives stands in.
@@ -56,16 +57,21 @@ impl Log for Bridge {
             return;
         }
         let classes = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        // A message that cannot be delivered has nowhere else to go.
-        let _ = upcall(ErrorKind::Io, "a message cannot be logged", |env| {
-            let Some(class) = class_to_call(env, &classes) else { return Ok(()) };
-            let is_warning = jvalue { z: (record.level() <= Level::Warn).into() };
-            let message = env.new_byte_array(record.args().to_string().as_bytes())?;
-            // SAFETY: `class` is a class, and the arguments match the signature.
-            unsafe { env.call_static(class, c"log", c"(Z[B)V", &[is_warning, message.as_argument()]) }?;
-            Ok(())
-        });
+        let is_warning = record.level() <= Level::Warn;
+        let message = record.args().to_string();
+        when_not_pinned(move || deliver(&classes, is_warning, &message));
     }
 
     fn flush(&self) {}
+}
+
+fn deliver(classes: &[Arc<Weak>], is_warning: bool, message: &str) {
+    // A message that cannot be delivered has nowhere else to go.
+    let _ = upcall(ErrorKind::Io, "a message cannot be logged", |env| {
+        let Some(class) = class_to_call(env, classes) else { return Ok(()) };
+        let message = env.new_byte_array(message.as_bytes())?;
+        let arguments = [jvalue { z: is_warning.into() }, message.as_argument()];
+        // SAFETY: `class` is a class, and the arguments match the signature.
+        unsafe { env.call_static(class, c"log", c"(Z[B)V", &arguments) }.map(drop)
+    });
 }

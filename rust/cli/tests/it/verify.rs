@@ -48,10 +48,16 @@ fn a_blob_of_the_hubs_cache_is_checked_against_its_name() {
         fs::create_dir_all(&snapshot).unwrap();
         fs::create_dir(folder.path().join("blobs")).unwrap();
         let blob = folder.file(&format!("blobs/{hash}"), &sound);
-        std::os::unix::fs::symlink(format!("../../blobs/{hash}"), snapshot.join("model.safetensors")).unwrap();
+        std::os::unix::fs::symlink(format!("../../blobs/{hash}"), snapshot.join("model.safetensors"))
+            .unwrap();
         let verify = || run(&["verify", "--require-digests", snapshot.to_str().unwrap()]);
         let passed = verify();
-        assert!(passed.code == 0 && passed.out.contains("every digest matches"), "{}{}", passed.out, passed.err);
+        assert!(
+            passed.code == 0 && passed.out.contains("every digest matches"),
+            "{}{}",
+            passed.out,
+            passed.err
+        );
 
         fs::write(blob, [&sound[..sound.len() - 1], &[3]].concat()).unwrap();
         verify().assert_fails(1, hash);

@@ -40,10 +40,6 @@ impl RemoteRanges {
         self.all[position].1.push(range);
     }
 
-    pub(super) fn warm_beside(self, local: Warming, settings: WarmSettings) -> Result<Warming> {
-        self.warm(|_| local, settings, Reason::Asked(None))
-    }
-
     /// One warming that stands for these ranges and for the one that `start_local` starts, which has the rest of the selection.
     pub(super) fn warm(
         self,

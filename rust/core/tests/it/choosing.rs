@@ -31,10 +31,14 @@ fn a_config_that_names_no_file_is_refused_or_ignored_as_transformers_would() {
         fs::write(folder.path().join("config.json"), text).unwrap();
         chosen(folder.path())
     };
-    for text in [r#"{"transformers_weights": null}"#, r#"{"inner": {"transformers_weights": "x"}}"#, "{ cut"] {
+    for text in [r#"{"transformers_weights": null}"#, r#"{"inner": {"transformers_weights": "x"}}"#, "{ cut"]
+    {
         assert_eq!(with_config(text).unwrap(), "model.safetensors", "{text}");
     }
-    assert_eq!(with_config(r#"{"transformers\u005fweights": "./tuned.safetensors"}"#).unwrap(), "tuned.safetensors");
+    assert_eq!(
+        with_config(r#"{"transformers\u005fweights": "./tuned.safetensors"}"#).unwrap(),
+        "tuned.safetensors"
+    );
     let absolute = serde_json::to_string(&folder.path().join("tuned.safetensors")).unwrap();
     for value in [&*absolute, r#""""#, r#""sub""#, r#""sub/../tuned.safetensors""#, "7", r#""tuned"#] {
         let error = with_config(&format!(r#"{{"transformers_weights": {value}}}"#)).unwrap_err();

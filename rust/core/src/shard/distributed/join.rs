@@ -31,7 +31,6 @@ pub(crate) fn join(folder: &Path, origins: Vec<Origin>, shared: &Arc<Shared>) ->
     // Where the files' metadata disagrees, the first decides.
     for (_, described, slices) in files.into_iter().rev() {
         catalog.metadata.extend(described.metadata);
-        catalog.metadata_without_tensors.extend(described.metadata_without_tensors);
         for slice in slices {
             tensors.entry(slice.entry.name.clone()).or_default().push(slice);
         }

@@ -62,13 +62,14 @@ pub(super) fn refuse_slices(
     Ok(())
 }
 
-/// Where each entry begins in its whole tensor, if the file says. A copy of the checkpoint leaves that record out.
+/// Where each entry begins in its whole tensor, if the file says. That record leaves the metadata, since it would
+/// make a copy of whole tensors look like a rank's file.
 fn take_offsets(catalog: &mut Catalog) -> Result<Option<Vec<Shape>>> {
-    let Some(record) = catalog.metadata.get(SHARDING_KEY) else { return Ok(None) };
+    let Some(record) = catalog.metadata.remove(SHARDING_KEY) else { return Ok(None) };
     let Value::String(text) = record else {
         return Err(Error::malformed(format!("{SHARDING_KEY} is not text")));
     };
-    let slices: BTreeMap<String, serde_json::Value> = serde_json::from_str(text)
+    let slices: BTreeMap<String, serde_json::Value> = serde_json::from_str(&text)
         .map_err(|error| Error::malformed(format!("{SHARDING_KEY} is not a JSON object: {error}")))?;
     let offsets_of = |entry: &Entry| {
         let listed = slices.get(&entry.name).and_then(|slice| slice["saved_offsets"].as_array());
@@ -79,7 +80,5 @@ fn take_offsets(catalog: &mut Catalog) -> Result<Option<Vec<Shape>>> {
                 .in_tensor(&entry.name)
         })
     };
-    let offsets = catalog.entries.iter().map(offsets_of).collect::<Result<_>>()?;
-    catalog.metadata_without_tensors.insert(SHARDING_KEY.to_owned(), None);
-    Ok(Some(offsets))
+    catalog.entries.iter().map(offsets_of).collect::<Result<_>>().map(Some)
 }
