@@ -15,9 +15,9 @@ $(call escape,$(RELEASED_JAR)):
 
 SOAK_MINUTES ?= 10
 
-BENCHES += bench-rows bench-turns bench-open bench-start bench-rivals
+BENCHES += bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start bench-rivals
 
-.PHONY: demo bench-rows bench-turns bench-open bench-start bench-rivals bench-limits soak
+.PHONY: demo bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start bench-rivals bench-limits soak
 
 demo: ## Map a table of over 4 GB under a 64 MB heap (MODEL=folder samples a real checkpoint)
 	$(GRADLE_BESIDE_CARGO) --quiet :demo:install
@@ -30,6 +30,15 @@ bench-rows: bench-jars $(call escape,$(RELEASED_JAR)) ## Rows of a 4.7 GB table,
 	$(if $(MODERN_JAVA_HOME),"$(MODERN_JAVA_HOME)/bin/java" $(ROWS_BENCH) unread cached)
 	java $(BENCH_JVM) dev.tensormap.bench.DeflatedRowsBench "$(BENCH_DATA)/deflated"
 	tests/bench/with-file-systems "$(BENCH_DATA)/file-systems" java $(BENCH_JVM) dev.tensormap.bench.FileSystemsBench
+
+bench-cached-row: bench-jars $(if $(OTHER_JAR),,$(call escape,$(RELEASED_JAR))) ## Single cached rows, beside the last release or OTHER_JAR
+	java $(BENCH_JVM) dev.tensormap.bench.CachedRowBench "$(BENCH_DATA)/cached-row" "$(or $(OTHER_JAR),$(RELEASED_JAR))"
+
+bench-split: bench-jars ## Rows and products of a table in eight files, beside one in a single file
+	java -Xmx1g $(BENCH_JVM) dev.tensormap.bench.SplitTableBench "$(BENCH_DATA)/split"
+
+bench-digests: bench-jars ## A whole cached read, with and without the check of its digest
+	java -Xmx1g $(BENCH_JVM) dev.tensormap.bench.DigestsBench "$(BENCH_DATA)/digests"
 
 bench-turns: bench-jars ## Three compressed tensors, read in turns and one after another
 	java -Xmx1g $(BENCH_JVM) dev.tensormap.bench.TurnsBench "$(BENCH_DATA)/turns"

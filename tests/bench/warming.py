@@ -91,9 +91,11 @@ def with_cattensors(threads: int, path: Path) -> float:
 
 
 @contextmanager
-def mounted(server: Path, source: Path, parallel: int) -> Iterator[Path | None]:
+def mounted(
+    server: Path, source: Path, parallel: int, log: Path = Path(os.devnull)
+) -> Iterator[Path | None]:
     with tempfile.TemporaryDirectory() as point:
-        options = f"-osource={source},delay_ms=5,parallel={parallel}"
+        options = f"-osource={source},delay_ms=5,parallel={parallel},log={log}"
         with subprocess.Popen([server, options, point], stderr=subprocess.DEVNULL) as process:
             try:
                 while process.poll() is None and not Path(point).is_mount():

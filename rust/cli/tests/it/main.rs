@@ -2,6 +2,7 @@
 
 mod convert;
 #[cfg(unix)]
+mod damage;
 mod descriptors;
 mod diff;
 mod folders;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use tensormap::bridge::{self, Lane, Plan};
@@ -91,6 +92,13 @@ fn a_large_split_table_is_read_on_several_threads() {
     let rows: Vec<_> = (0..1500).rev().collect();
     let mut found = vec![0.0; values.len()];
     table.gather_rows(&rows, &mut found).unwrap();
+    assert!(found.chunks(1000).rev().eq(values.chunks(1000)));
+
+    // As the bridge fills a pinned array: each call stops after a task on each thread.
+    found.fill(0.0);
+    let plan = Plan::rows(&table, rows.into()).unwrap();
+    let mut fill = || plan.fill_for(bytemuck::cast_slice_mut(&mut found), Some(Duration::ZERO)).unwrap();
+    while !fill() {}
     assert!(found.chunks(1000).rev().eq(values.chunks(1000)));
 }
 

@@ -1,14 +1,15 @@
 package dev.tensormap.bench
 
 import dev.tensormap.Checkpoint
+import dev.tensormap.TensorStorage
 import java.nio.ByteBuffer
 import java.nio.channels.FileChannel
 import java.nio.file.Path
 
 /**
- * One cold start for `tests/bench/warming.py`: prints the seconds from opening a file to having touched every page.
+ * One cold start for `warming.py` and `read_ahead.py` in `tests/bench`: prints the seconds from opening a file to having used it.
  *
- * The arguments are `plain` or `warm`, a small file to rehearse on, the file, and the most bytes that `plain` touches.
+ * The arguments are a contender, a small file to rehearse on, the file, and the most bytes that `plain` touches.
  */
 object ColdStart {
     private const val PAGE = 4096
@@ -19,7 +20,15 @@ object ColdStart {
     @JvmStatic
     fun main(arguments: Array<String>) {
         val (contender, rehearsal, file, limit) = arguments
-        val load: (Path) -> Unit = if (contender == "plain") { path -> plain(path, limit.toLong()) } else ::warm
+        val load: (Path) -> Unit = when (contender) {
+            "plain" -> { path -> plain(path, limit.toLong()) }
+            "warm" -> ::warm
+            "map" -> { path -> forEachTensor(path) { touch(it.byteBuffer()) } }
+            "read" -> { path -> forEachTensor(path) { sink = it.toByteArray().size } }
+            "dot" -> { path -> forEachTensor(path) { it.dotRows(FloatArray(it.shape[1].toInt()), FloatArray(it.shape[0].toInt())) } }
+            "rows" -> ::threeRows
+            else -> error("no contender is called $contender")
+        }
         load(Path.of(rehearsal))
         println(seconds { load(Path.of(file)) })
     }
@@ -34,6 +43,18 @@ object ColdStart {
         val checkpoint = Checkpoint.open(path)
         checkpoint.warm().await()
         for (tensor in checkpoint.stream()) tensor.byteBuffers().forEach(::touch)
+    }
+
+    /** As a program does that never calls `warm`. It goes by name, which need not be the order of the file. */
+    private fun forEachTensor(path: Path, use: (TensorStorage) -> Unit) {
+        val checkpoint = Checkpoint.open(path)
+        for (info in checkpoint.tensors) use(checkpoint.loadTensorStorageMapped(info))
+    }
+
+    private fun threeRows(path: Path) {
+        val table = Checkpoint.open(path).stream().maxBy { it.sizeInBytes }
+        val (rows, length) = table.shape
+        table.gatherRows(longArrayOf(1, rows / 2, rows - 1), FloatArray(3 * length.toInt()))
     }
 
     private fun touch(buffer: ByteBuffer) {

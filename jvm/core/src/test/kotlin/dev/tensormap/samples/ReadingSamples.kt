@@ -16,6 +16,11 @@ fun views(qkv: TensorStorage, experts: TensorStorage, output: TensorStorage, ran
     return listOf(query, key, value, expert, columns)
 }
 
+fun joinShards(checkpoint: Checkpoint, rows: IntArray, floats: FloatArray) {
+    val table = TensorStorage.concat(List(8) { checkpoint["embedding.shard_$it.weight"] }, axis = 0)
+    table.gatherRows(rows, floats)
+}
+
 fun streamEverything(checkpoint: Checkpoint) {
     for (tensor in checkpoint.stream()) {
         val sum = tensor.floatChunks().sumOf { chunk -> chunk.sumOf { it.toDouble() } }

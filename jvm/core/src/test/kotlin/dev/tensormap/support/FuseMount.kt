@@ -4,12 +4,13 @@ import org.junit.jupiter.api.Assumptions.assumeTrue
 import java.nio.file.Files
 import java.nio.file.Path
 import kotlin.io.path.createDirectory
+import kotlin.io.path.readLines
 
 /**
  * Runs [test] with a FUSE mirror of [source], or skips it where FUSE cannot be had. `tests/fuse/slowfs.c` says what the
  * files in `control` do.
  */
-fun withFuseMount(source: Path, scratch: Path, test: (mount: Path, control: Path) -> Unit) {
+fun withFuseMount(source: Path, scratch: Path, delayMillis: Int = 0, test: (mount: Path, control: Path) -> Unit) {
     val reason = "it needs /dev/fuse, fuse3 and libfuse3-dev"
     val server = scratch.resolve("slowfs")
     val compile = "cc -O1 \"$0\" $(pkg-config --cflags --libs fuse3) -o \"$1\""
@@ -18,7 +19,7 @@ fun withFuseMount(source: Path, scratch: Path, test: (mount: Path, control: Path
 
     val mount = scratch.resolve("mount").createDirectory()
     val control = scratch.resolve("control").createDirectory()
-    val process = ProcessBuilder("$server", "-osource=$source,control=$control,delay_ms=0", "$mount").start()
+    val process = ProcessBuilder("$server", "-osource=$source,control=$control,log=$control/log,delay_ms=$delayMillis", "$mount").start()
     try {
         val device = { path: Path -> Files.getAttribute(path, "unix:dev") }
         while (process.isAlive && device(mount) == device(scratch)) Thread.sleep(5)
@@ -30,3 +31,6 @@ fun withFuseMount(source: Path, scratch: Path, test: (mount: Path, control: Path
         process.waitFor()
     }
 }
+
+/** How many bytes the mount with this [control] folder has been asked for, and has given. */
+fun servedBytes(control: Path): Long = control.resolve("log").readLines().sumOf { it.substringAfter(' ', "").toLongOrNull() ?: 0 }
