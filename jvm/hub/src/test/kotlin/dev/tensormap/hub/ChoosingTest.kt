@@ -27,7 +27,8 @@ class ChoosingTest : HubFixture() {
         addShards(3)
         val settings = setOf("config.json", "generation_config.json", "1_Pooling/config.json", "README.md", "LICENSE", "modeling.py")
         val wanted = settings + setOf("tokenizer.json", "tokenizer.model", "tekken.json", "merges.txt", "chat_template.jinja")
-        val others = listOf("pytorch_model.bin", "pytorch_model.bin.index.json", "tf_model.h5", "optimizer.pt", "onnx/model.onnx", "logo.png")
+        val others =
+            listOf("pytorch_model.bin", "pytorch_model.bin.index.json", "tf_model.h5", "optimizer.pt", "onnx/model.onnx", "logo.png")
         for (path in wanted + others) addText(path)
         val folder = Hub.download(ID, options())
         assertEquals(snapshot, folder)

@@ -20,7 +20,8 @@ private const val COMPARED_BYTES = 64 shl 10
 /** The file of a loaded copy with the very bytes of [resource]. Other versions of tensormap may be loaded too. */
 internal fun findResidentCopy(descriptors: String, resource: String): Path? =
     descriptors.split(' ').mapNotNull(String::toIntOrNull).map { Path.of("/proc/self/fd/$it") }.find { file ->
-        isUnlinkedLibrary(file) && withBundledBytes(resource) { bundled -> FileInputStream(file.toFile()).use { haveSameBytes(it, bundled) } }
+        isUnlinkedLibrary(file) &&
+            withBundledBytes(resource) { bundled -> FileInputStream(file.toFile()).use { haveSameBytes(it, bundled) } }
     }
 
 /** A JVM may have been started with the properties of another, whose descriptors mean nothing here. */

@@ -42,7 +42,8 @@ internal class Listing(
     /** Opens weights that the cache has, under their paths there, and reads from the Hub what it lacks beside them. */
     fun openCached(choice: Choice, options: OpenOptions): Checkpoint = open(newStore(showsCachePaths = true), choice, options)
 
-    private fun newStore(showsCachePaths: Boolean = false) = RepositoryStore(request, cache, commit, files.keys, showsCachePaths, ::remoteFile)
+    private fun newStore(showsCachePaths: Boolean = false) =
+        RepositoryStore(request, cache, commit, files.keys, showsCachePaths, ::remoteFile)
 
     private fun open(store: RepositoryStore, choice: Choice, options: OpenOptions) =
         HubSupport.openChosen(store, store.storePath(choice.origin), choice.weights.map(store::storePath), options)

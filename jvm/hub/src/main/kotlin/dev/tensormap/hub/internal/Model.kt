@@ -82,7 +82,7 @@ internal class Model(repo: String, private val options: Options) {
             fetch(listing)
         } catch (failure: IOException) {
             val isRefusal = failure is AccessDeniedException || failure is MissingFileException
-            if (!leavesCacheValid(failure) || needsCompanions && !isRefusal) throw failure
+            if (!leavesCacheValid(failure) || (needsCompanions && !isRefusal)) throw failure
             cached(cached.commit, listing.files.keys) ?: throw failure
         }
     }
@@ -90,13 +90,15 @@ internal class Model(repo: String, private val options: Options) {
     /** As in huggingface_hub, that includes a refusal: a token may have expired since the model was fetched. */
     private fun leavesCacheValid(failure: IOException) = failure !is InterruptedIOException && failure.cause !is NoSuchRevision
 
-    private fun listing(commit: String, retries: Retries) = Listing(request, repository, cache, commit, repository.listFiles(commit, retries))
+    private fun listing(commit: String, retries: Retries) =
+        Listing(request, repository, cache, commit, repository.listFiles(commit, retries))
 
     private fun lastKnown(): Snapshot? = cache.commitOf(request.revision)?.let { cached(it) }
 
-    private fun cached(commit: String, listedPaths: Set<String>? = cache.listedPaths(commit)): Snapshot? = with(CachedChoice(request, cache, commit)) {
-        find(listedPaths)?.let { Snapshot(commit, it, mayLackConfig = listedPaths == null && mayLackConfig(it)) }
-    }
+    private fun cached(commit: String, listedPaths: Set<String>? = cache.listedPaths(commit)): Snapshot? =
+        with(CachedChoice(request, cache, commit)) {
+            find(listedPaths)?.let { Snapshot(commit, it, mayLackConfig = listedPaths == null && mayLackConfig(it)) }
+        }
 
     private fun hasAll(commit: String, paths: List<String>) = paths.all { cache.has(commit, it) }
 

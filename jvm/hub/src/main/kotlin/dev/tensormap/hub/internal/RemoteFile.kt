@@ -50,7 +50,8 @@ internal class RemoteFile(private val repository: Repository, id: String, commit
 
     fun retries() = repository.retries(subject)
 
-    fun mismatch(digest: String) = DigestMismatchException("$subject: the server sends bytes with the digest $digest, but lists ${listed.etag}")
+    fun mismatch(digest: String) =
+        DigestMismatchException("$subject: the server sends bytes with the digest $digest, but lists ${listed.etag}")
 
     /** A transfer that breaks off, or that has only a part of the range, goes on where it stopped. */
     private fun fetch(range: LongRange, check: (Transfer) -> Unit, consume: (ByteBuffer) -> Unit) {
@@ -89,7 +90,9 @@ internal class RemoteFile(private val repository: Repository, id: String, commit
         if (reply.status == 206 && last != null) return Transfer(reply, last, used.linkedEtag)
         reply.close()
         if (reply.status != 206) throw RangeIgnoredException(subject)
-        throw IOException("$subject: the server sent '${printable("$sent")}' in place of 'bytes ${range.first}-${range.last}/${listed.size}'")
+        throw IOException(
+            "$subject: the server sent '${printable("$sent")}' in place of 'bytes ${range.first}-${range.last}/${listed.size}'",
+        )
     }
 
     /** Null unless [contentRange] is the start of [asked], or all of it, in a file of the listed size. */
