@@ -1,4 +1,4 @@
-"""What torch.distributed.checkpoint leaves: each rank's slices, under the names of whole tensors."""
+"""What torch.distributed.checkpoint leaves: each rank's slices, named as whole tensors."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
