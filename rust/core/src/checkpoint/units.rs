@@ -8,7 +8,8 @@ use super::logical::is_refusal;
 use super::shards::Location;
 use crate::catalog::{Metadata, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::quantized::{self, Recognized, codes};
+use crate::quantized::codes::{self, ScaledModules};
+use crate::quantized::{self, Recognized};
 
 /// The stored tensors that mean something only together. Names are those of the view that was asked.
 #[derive(Default)]
@@ -24,6 +25,8 @@ pub(crate) struct Unit {
     pub name: String,
     /// The stored tensors that bear on its values, the codes first.
     pub members: Vec<String>,
+    /// The plain tensor that alone shows how many of the stored rows are padding.
+    pub bias: Option<String>,
 }
 
 /// What decodes the weights of a checkpoint, apart from its tensors.
@@ -57,7 +60,7 @@ impl Checkpoint {
                     stored.names_under(prefix).filter(|other| *other != stored.entry.name).collect();
                 let members =
                     [stored.entry.name.as_str()].into_iter().chain(others).map(str::to_owned).collect();
-                Unit { name, members }
+                Unit { name, members, bias: None }
             });
         }
         units.weights.extend(refused.into_values());
@@ -65,7 +68,10 @@ impl Checkpoint {
         units.markers =
             entries.filter(|entry| codes::is_marker(entry)).map(|entry| entry.name.clone()).collect();
 
-        let names = units.weights.iter_mut().flat_map(|unit| unit.members.iter_mut().chain([&mut unit.name]));
+        let names = units
+            .weights
+            .iter_mut()
+            .flat_map(|unit| unit.members.iter_mut().chain(&mut unit.bias).chain([&mut unit.name]));
         names.chain(&mut units.markers).try_for_each(|name| self.make_relative(name))?;
         Ok(units)
     }
@@ -80,15 +86,18 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// The settings that go with a copy of this view. There are none if all its tensors are plain weights.
+    /// The settings that go with a copy of this view. There are none if its tensors are plain weights without them.
     pub(crate) fn quantization_settings(&self) -> Result<PortableSettings> {
         let mut settings = PortableSettings::default();
-        if self.is_dequantized {
-            return Ok(settings);
-        }
         let files = &*self.files;
         let listing = self.listing()?;
-        let with_codes = listing.iter().filter(|location| files.holds_codes(**location));
+        let scaled_modules = ScaledModules::default();
+        // GGUF's FP8 is a plain weight even beside the scale of its inputs, which only the settings tell of a copy.
+        let needs_settings = |location: &&Location| match files.holds_codes(**location) {
+            true => !self.is_dequantized,
+            false => scaled_modules.scales_beside(files.in_model(**location)).is_some(),
+        };
+        let with_codes = listing.iter().filter(needs_settings);
         let mut by_shard: BTreeMap<_, _> = with_codes.map(|location| (location.shard, *location)).collect();
         // Settings that are not supported may speak of floats too, as those of a rotated model do.
         let is_unsupported = |first: &&Location| {
@@ -127,7 +136,11 @@ impl Files {
                 Ok(Some(found)) => {
                     let members =
                         found.logical.quantization.parts().map(|(_, part)| part.to_owned()).collect();
-                    return Ok(Some(Unit { name, members }));
+                    let is_padded = found.logical.quantization.scheme() == "comfyui"
+                        && found.logical.shape.first() != self.shards.entry(codes).shape.first();
+                    let bias = name.strip_suffix("weight").map(|module| format!("{module}bias"));
+                    let bias = bias.filter(|bias| is_padded && self.shards.is_known(bias));
+                    return Ok(Some(Unit { name, members, bias }));
                 }
                 Err(error) if is_refusal(&error) || error.kind() == ErrorKind::MissingFile => break,
                 Err(error) => return Err(error),

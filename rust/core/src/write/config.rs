@@ -27,7 +27,7 @@ const QUANTIZATION_KEYS: [&str; 4] =
 pub(super) const WEIGHTS_KEY: &str = "transformers_weights";
 
 /// How the new weights differ from those that the settings describe.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Changes {
     pub dtype: Option<DType>,
     pub drops_quantization: bool,
@@ -43,24 +43,41 @@ pub(super) enum Edit {
 }
 
 impl Changes {
+    /// These contradict the settings that call a model quantised, and no others.
+    pub(super) const DEQUANTIZING: Self =
+        Self { dtype: None, drops_quantization: true, renames_weights: false };
+
     pub(super) fn edit(&self, name: &str, file: &Origin) -> Result<Edit> {
         match name {
             "config.json" => self.edit_config(file),
             _ if !self.drops_quantization || !SETTINGS_FILES.contains(&name) => Ok(Edit::Unchanged),
+            // Other programs have a file of this name too.
+            MISTRAL_CONFIG if !read(file)?.windows(12).any(|word| word == b"quantization") => {
+                Ok(Edit::Unchanged)
+            }
             MISTRAL_CONFIG => self.edit_config(file),
             _ => Ok(Edit::Dropped),
         }
         .map_err(|error| error.in_file(&file.path))
     }
 
-    /// Whether the settings `name` in the local `folder` would have to change.
-    pub(super) fn contradict(&self, folder: &Path, name: &str) -> Result<bool> {
-        let file = Origin::open(folder.join(name), &Disk::default())?;
-        Ok(match file.source.as_ref().map(|_| self.edit(name, &file)).transpose()? {
-            Some(Edit::Rewritten(text)) => text != without_byte_order_mark(read(&file)?),
+    /// Whether the settings `name` would have to change. A missing `file` would not.
+    pub(super) fn contradict(&self, name: &str, file: &Origin) -> Result<bool> {
+        Ok(match file.source.as_ref().map(|_| self.edit(name, file)).transpose()? {
+            Some(Edit::Rewritten(text)) => text != without_byte_order_mark(read(file)?),
             Some(Edit::Dropped) => true,
             Some(Edit::Unchanged) | None => false,
         })
+    }
+
+    /// The first file of settings in the local `folder` that would have to change.
+    pub(super) fn first_contradicted(&self, folder: &Path) -> Result<Option<&'static str>> {
+        for name in SETTINGS_FILES {
+            if self.contradict(name, &Origin::open(folder.join(name), &Disk::default())?)? {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
     }
 
     fn edit_config(&self, file: &Origin) -> Result<Edit> {
@@ -87,20 +104,9 @@ impl Changes {
     }
 }
 
-/// The first file of settings in the local `folder` that calls its model quantised.
-pub(super) fn declaring_quantization(folder: &Path) -> Result<Option<&'static str>> {
-    let changes = Changes { drops_quantization: true, ..Changes::default() };
-    for name in SETTINGS_FILES {
-        if changes.contradict(folder, name)? {
-            return Ok(Some(name));
-        }
-    }
-    Ok(None)
-}
-
 /// For plain weights that are about to replace quantised ones, with no change to the files beside them.
 pub(super) fn check_none_declares_quantization(folder: &Path) -> Result<()> {
-    match declaring_quantization(folder)? {
+    match Changes::DEQUANTIZING.first_contradicted(folder)? {
         Some(name) => Err(Error::unsupported(format!(
             "the {name} beside it would still call the weights quantised; make their folder the target instead"
         ))),

@@ -105,7 +105,8 @@ impl<'a> Plan<'a> {
         }
         if self.casts_codes(&kept)? {
             self.dequantized = Some(self.source.dequantized()?);
-            return self.list_tensors(&HashMap::new());
+            self.list_tensors(&HashMap::new(), &[])?;
+            return self.take_settings(&[]);
         }
 
         // A part may belong to several weights, and stays if any of them does.
@@ -113,17 +114,19 @@ impl<'a> Plan<'a> {
         parts.extend(weights.iter().flat_map(|unit| &unit.members).map(|name| (&**name, false)));
         parts.extend(kept.iter().flat_map(|unit| &unit.members).map(|name| (&**name, true)));
         parts.extend(markers.iter().map(|name| (&**name, !kept.is_empty())));
-        self.list_tensors(&parts)?;
+        self.list_tensors(&parts, &kept)?;
         if !weights.is_empty() {
             self.codes = if kept.is_empty() { Codes::LeftOut } else { Codes::Kept };
         }
-        // Settings can bear on plain weights too, as those of a rotation do.
-        if !self.codes.are_gone() {
-            let PortableSettings { metadata, names_weights } = self.source.quantization_settings()?;
-            self.check_units_keep_their_meaning(&kept, names_weights)?;
-            self.settings = metadata;
-        }
-        Ok(())
+        // The stored view's settings are those of the codes, even if none are kept.
+        if self.codes == Codes::LeftOut { Ok(()) } else { self.take_settings(&kept) }
+    }
+
+    /// Settings can bear on plain weights too, as those of a rotation do.
+    fn take_settings(&mut self, kept: &[&Unit]) -> Result<()> {
+        let PortableSettings { metadata, names_weights } = self.view().quantization_settings()?;
+        self.settings = metadata;
+        self.check_units_keep_their_meaning(kept, names_weights)
     }
 
     /// Whether the cast would change the dtype of some codes, which would then pass for weights.
@@ -137,18 +140,27 @@ impl<'a> Plan<'a> {
         Ok(false)
     }
 
-    /// `parts` says of each part of a quantised weight whether it is copied. No part is cast.
-    fn list_tensors(&mut self, parts: &HashMap<&str, bool>) -> Result<()> {
+    /// `parts` says of each part of a quantised weight whether it is copied, and `kept` are the weights that are.
+    fn list_tensors(&mut self, parts: &HashMap<&str, bool>, kept: &[&Unit]) -> Result<()> {
+        let biases: HashSet<_> = kept.iter().filter_map(|unit| unit.bias.as_deref()).collect();
+        let modules: HashSet<_> =
+            kept.iter().filter_map(|unit| Some(unit.name.rsplit_once('.')?.0)).collect();
+        // The kernels of a scheme want the scales of a weight's inputs as exact as those of the weight.
+        let scales_activations = |name: &str| {
+            name.rsplit_once('.')
+                .is_some_and(|(module, leaf)| leaf.contains("scale") && modules.contains(module))
+        };
         let all = self.dequantized.as_ref().unwrap_or(self.source).tensors()?;
         for info in &all {
             let name = info.name();
             let part = parts.get(name).copied();
-            let is_kept = part.map_or_else(|| self.filter.of(name), Ok)?;
+            let is_kept = biases.contains(name) || part.map_or_else(|| self.filter.of(name), Ok)?;
             if info.quantization().is_some() && self.codes != Codes::Dequantized {
                 self.codes = if is_kept { Codes::Dequantized } else { Codes::LeftOut };
             }
             if is_kept {
-                let is_cast = self.options.cast.is_some() && part.is_none() && !self.keep_dtype.of(name)?;
+                let stays = part.is_some() || scales_activations(name);
+                let is_cast = self.options.cast.is_some() && !stays && !self.keep_dtype.of(name)?;
                 self.tensors
                     .push(Planned { name: name.to_owned(), cast: self.options.cast.filter(|_| is_cast) });
             }

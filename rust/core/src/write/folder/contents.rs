@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::catalog::Metadata;
+use crate::checkpoint::Checkpoint;
 use crate::checkpoint::companions::{Companion, is_config, library_stem};
-use crate::checkpoint::{Checkpoint, SETTINGS_FILES};
 use crate::error::{Error, Result};
 use crate::shard::Origin;
 use crate::sink::replacement::Replacement;
@@ -32,8 +32,8 @@ pub(super) struct Contents {
     pub has_config: bool,
     /// The source's files that no longer apply.
     pub dropped: Vec<String>,
-    /// Whether the source has one of the files in which quantisation settings lie.
-    has_settings: bool,
+    /// Whether one of the source's files calls it quantised.
+    pub declares_quantization: bool,
     files: Vec<(Companion, Option<Vec<u8>>)>,
 }
 
@@ -41,15 +41,19 @@ impl Contents {
     pub(super) fn of(plan: &Plan, folder: &Path) -> Result<Self> {
         let companions = plan.source.companions(folder)?;
         let has = |name: &str| companions.iter().any(|companion| companion.name == name);
+        let mut declares_quantization = false;
+        for Companion { name, origin } in &companions {
+            declares_quantization |= Changes::DEQUANTIZING.contradict(name, origin)?;
+        }
         let mut contents = Self {
             stem: stem_of(plan.source, &has)?,
             is_in_place: plan.source.local_folder().is_some_and(|own| is_same_folder(own, folder)),
             has_config: companions.iter().any(|companion| is_config(&companion.name)),
-            has_settings: SETTINGS_FILES.into_iter().any(has),
+            declares_quantization,
             dropped: Vec::new(),
             files: Vec::new(),
         };
-        if plan.codes.are_gone() && contents.has_settings {
+        if plan.codes.are_gone() && contents.declares_quantization {
             let mut stranded = plan.source.quantized_neighbours()?;
             stranded.retain(|name| contents.is_in_place || has(name));
             check_none_is_stranded(stranded)?;
@@ -96,7 +100,9 @@ impl Contents {
     /// The pairs for the header of the weights.
     pub(super) fn metadata(&self, plan: &Plan) -> Result<Metadata> {
         let mut settings = plan.settings.clone();
-        if self.has_settings && !plan.source.metadata()?.contains_key(EMBEDDED_SETTINGS) {
+        let has_own_settings = matches!(plan.source.format()?, "gguf" | "onnx")
+            || plan.source.metadata()?.contains_key(EMBEDDED_SETTINGS);
+        if self.declares_quantization && !has_own_settings {
             settings.remove(EMBEDDED_SETTINGS);
         }
         let mut metadata = plan.metadata()?;

@@ -6,11 +6,11 @@ use std::fs;
 use std::path::Path;
 
 use super::contents::Contents;
+use crate::checkpoint::Checkpoint;
 use crate::checkpoint::companions::{Remains, is_config};
-use crate::checkpoint::{Checkpoint, SETTINGS_FILES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::text::listed;
-use crate::write::config::{self, Changes};
+use crate::write::config::Changes;
 use crate::write::plan::{Codes, Plan};
 
 /// The files to remove, given the `old_weights` that have the new ones' names. It fails if what stays would be untrue.
@@ -55,7 +55,7 @@ fn in_place(
         check_same_model(plan, folder, &removed)?;
     }
     // Without their settings, the source's codes would be of no use under any name.
-    if plan.codes.are_gone() && config::declaring_quantization(folder)?.is_some() {
+    if plan.codes.are_gone() && contents.declares_quantization {
         removed.extend(own);
     }
     removed.extend(contents.dropped.iter().cloned());
@@ -105,15 +105,16 @@ fn of_replaced_model(
 fn check_settings_stay_true(plan: &Plan, folder: &Path) -> Result<()> {
     let has_codes = plan.codes == Codes::Kept || !plan.settings.is_empty();
     let changes = Changes { dtype: plan.options.cast, drops_quantization: !has_codes, renames_weights: true };
-    for name in SETTINGS_FILES {
-        if changes.contradict(folder, name)? {
-            let problem =
-                format!("its {name} states a dtype, a quantisation or a file that the new weights lack");
-            return Err(mixture(&problem).with_paths(vec![folder.join(name)]));
-        }
+    if let Some(name) = changes.first_contradicted(folder)? {
+        let problem =
+            format!("its {name} states a dtype, a quantisation or a file that the new weights lack");
+        return Err(mixture(&problem).with_paths(vec![folder.join(name)]));
     }
     let config = folder.join("config.json");
-    if !plan.settings.is_empty() && config.exists() && config::declaring_quantization(folder)?.is_none() {
+    if !plan.settings.is_empty()
+        && config.exists()
+        && Changes::DEQUANTIZING.first_contradicted(folder)?.is_none()
+    {
         return Err(
             mixture("its config.json does not say that the weights are quantised").with_paths(vec![config])
         );

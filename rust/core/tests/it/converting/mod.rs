@@ -44,7 +44,9 @@ fn every_fixture_converts_or_is_refused_with_the_option_to_use() {
                 let root = if key == "value" { "tensor" } else { key };
                 answers.keys().any(|name| format!("{name}.").starts_with(&format!("{root}.")))
             };
-            for key in source.metadata().unwrap().keys().filter(|key| !holds_tensors(key)) {
+            // A copy of a distributed save has whole tensors, and must not say where slices lie.
+            let is_copied = |key: &&String| !holds_tensors(key) && *key != "DCP_SHARDING_INFO";
+            for key in source.metadata().unwrap().keys().filter(is_copied) {
                 assert!(copy.metadata().unwrap().contains_key(key), "{path:?} {key}");
             }
             for (name, answer) in answers {

@@ -34,10 +34,12 @@ struct Mix {
     target: Target,
 }
 
-/// The `turn` of a case chooses among casts and among formats, which the planner treats alike.
-fn mixes(turn: usize) -> Vec<Mix> {
+/// The `turn` of a case chooses among casts and among formats, which the planner treats alike. Only .zt holds
+/// ggml's blocks.
+fn mixes(turn: usize, has_blocks: bool) -> Vec<Mix> {
     let cast = [DType::BF16, DType::F16, DType::F32][turn % 3];
-    let file = if cfg!(feature = "zt") && turn.is_multiple_of(4) { "m.zt" } else { "m.safetensors" };
+    let file =
+        if cfg!(feature = "zt") && (has_blocks || turn.is_multiple_of(4)) { "m.zt" } else { "m.safetensors" };
     let targets = [Target::File(file), Target::Folder, Target::OwnFolder, Target::OwnFile].into_iter();
     let mix = |target, switches: u8| {
         let [is_cast, is_filtered, drops_prefix, is_sharded] = [1, 2, 4, 8].map(|bit| switches & bit != 0);
@@ -72,6 +74,7 @@ struct Case {
     left_out: Option<String>,
     prefix: String,
     shard_size: u64,
+    has_blocks: bool,
 }
 
 impl Case {
@@ -95,6 +98,7 @@ impl Case {
             ending: last[last.rfind('.').unwrap_or(0)..].to_owned(),
             left_out: quantized.first().filter(|_| quantized.len() > 1).map(|info| info.name().to_owned()),
             prefix: last[..=last.find('.').unwrap_or(0)].to_owned(),
+            has_blocks: tensors.iter().any(|info| info.dtype().is_quantized()),
             shard_size: tensors.iter().map(|info| info.size_in_bytes()).sum::<u64>() / 2,
         })
     }
@@ -171,6 +175,8 @@ impl Case {
                 return Err(format!("{name} has changed"));
             }
         }
+        // A bias stays with a weight whose padding only it shows.
+        result.retain(|name, _| !name.ends_with(".bias"));
         result.into_keys().next().map_or(Ok(()), |name| Err(format!("{name} is new")))
     }
 }
@@ -208,7 +214,7 @@ fn every_mix_of_options_gives_the_same_weights_or_leaves_the_source_intact() {
             let Some(case) = Case::of(&folder) else { continue };
             let failure =
                 |mix| Some(format!("{:?} {mix:?}: {}", folder.file_name()?, case.check(mix).err()?));
-            let first = mixes(turn).into_iter().find_map(failure);
+            let first = mixes(turn, case.has_blocks).into_iter().find_map(failure);
             failures.lock().unwrap().extend(first);
         }
     };

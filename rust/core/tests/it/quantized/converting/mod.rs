@@ -10,16 +10,15 @@ use super::*;
 fn a_dequantised_checkpoint_is_written_as_plain_floats() {
     for case in sound_cases() {
         let folder = tempfile::tempdir().unwrap();
-        let target = folder.path().join("model.safetensors");
+        // Of the formats, only .zt holds the blocks of ggml that need no second scale.
+        let target = folder.path().join(if cfg!(feature = "zt") { "model.zt" } else { "model.safetensors" });
         let copy =
             Checkpoint::open(convert(&dequantized(&case), target, &WriteOptions::new()).unwrap()).unwrap();
         let answers = read_json(&case.join("case.json"));
         assert_eq!(copy.tensors().unwrap().len(), answers["tensors"].as_object().unwrap().len());
         for info in copy.tensors().unwrap() {
-            assert!(
-                floats_of(&copy.tensor(info.name()).unwrap()) == expected(&case, info.name()),
-                "{case:?} {info:?}"
-            );
+            let floats = floats_of(&copy.tensor(info.name()).unwrap());
+            assert!(is_expected(&case, info.name(), &floats), "{case:?} {info:?}");
         }
     }
 }
@@ -71,6 +70,17 @@ fn a_cast_keeps_codes_that_are_integers_and_the_lone_file_decodes() {
     assert_eq!(dtypes(copy.unwrap()), dtypes(Checkpoint::open(&case).unwrap()));
     let name = first_weight(&case);
     assert!(floats_of(&dequantized(folder.path()).tensor(&name).unwrap()) == expected(&case, &name));
+}
+
+#[test]
+fn a_cast_leaves_the_scales_of_activations_beside_codes_that_it_keeps() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = Checkpoint::open(corpus().join("modelopt-nvfp4")).unwrap();
+    let copy =
+        Checkpoint::open(convert(&source, &folder, &WriteOptions::new().cast(DType::BF16)).unwrap()).unwrap();
+    let scale =
+        copy.tensors().unwrap().into_iter().find(|info| info.name().ends_with(".input_scale")).unwrap();
+    assert_eq!(scale.dtype(), DType::F32);
 }
 
 #[test]
