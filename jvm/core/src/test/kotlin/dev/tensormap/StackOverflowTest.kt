@@ -193,6 +193,10 @@ class StackOverflowTest {
             assertEquals(7f, retried { tensor.select(0, 1) }.toFloatArray().last())
             assertEquals(2, retried { tensor.split(0, 1, 3) }.size)
             assertEquals(8, retried { tensor.partition(0, 1, 2) }.elementCount)
+            assertEquals(listOf(2L, 8), retried { tensor.reshape(2, 8) }.shape)
+            assertEquals(16, retried { tensor.unscaled() }.elementCount)
+            val twice = listOf(tensor, tensor)
+            assertEquals(32, retried { TensorStorage.concat(twice, 0) }.elementCount)
         }
 
         private fun opening(checkpoint: Checkpoint, tensor: TensorStorage, file: Path) {

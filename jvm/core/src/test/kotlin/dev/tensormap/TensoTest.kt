@@ -82,7 +82,8 @@ class TensoTest {
 
     @Test
     fun `a tensor in memory has the reading calls of any other`() {
-        val bf16 = TensorStorage.wrap(ByteBuffer.wrap(byteArrayOf(7, -128, 63, 0, 64, 64, 64, -128, 64), 1, 8), listOf(2, 2), DType.BF16)
+        val bytes = ByteBuffer.wrap(byteArrayOf(7, -128, 63, 0, 64, 64, 64, -128, 64), 1, 8).order(ByteOrder.LITTLE_ENDIAN)
+        val bf16 = TensorStorage.wrap(bytes, listOf(2, 2), DType.BF16)
         assertContentEquals(floatArrayOf(3f, 4f, 1f, 2f), FloatArray(4).also { bf16.gatherRows(intArrayOf(1, 0), it) })
         assertContentEquals(longArrayOf(-1, 1L shl 60), TensorStorage.copyOf(longArrayOf(-1, 1L shl 60), listOf(2)).toLongArray())
         assertContentEquals(floatArrayOf(5f), TensorStorage.copyOf(intArrayOf(5), emptyList()).toFloatArray())
