@@ -101,7 +101,7 @@ class GuardedMappingTest {
     }
 
     @Test
-    fun `a file that is cut before a read gives the values that are left, and then an exception`() {
+    fun `a file that is cut before a read gives an exception`() {
         assertEquals("done", runInChildJvm(CutBefore::class, file, flags = unchecked))
     }
 
@@ -120,7 +120,9 @@ class GuardedMappingTest {
                         val reader = Table.Reader(tensor)
                         truncate(copy, cut)
                         assertMentions(assertFailsWith<MalformedFileException> { reader.check(lostRow, 1, turn) }, "$copy", "truncated")
-                        reader.check(lostRow - 3, 3, turn)
+                        // What is left may belong to another file by now. The change is noticed within 10 ms.
+                        Thread.sleep(10)
+                        assertFailsWith<MalformedFileException> { reader.check(lostRow - 3, 3, turn) }
                         assertFailsWith<MalformedFileException> { tensor.narrow(1, Table.ROW_LENGTH - 8L, 8).toFloatArray() }
                     }
                 }
