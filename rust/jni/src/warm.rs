@@ -12,7 +12,8 @@ use crate::jvm::ByteArray;
 use crate::wire::{Reader, Writer};
 
 // Each in the order of the Kotlin class's codes.
-pub(crate) const ON_USE: [WarmOnUse; 4] = [WarmOnUse::Off, WarmOnUse::Shard, WarmOnUse::Siblings, WarmOnUse::Auto];
+pub(crate) const ON_USE: [WarmOnUse; 4] =
+    [WarmOnUse::Off, WarmOnUse::Shard, WarmOnUse::Siblings, WarmOnUse::Auto];
 pub(crate) const METHODS: [WarmMethod; 3] = [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map];
 const ACCESSES: [Access; 3] = [Access::Normal, Access::Random, Access::Sequential];
 

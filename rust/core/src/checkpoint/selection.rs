@@ -43,6 +43,7 @@ fn unchecked_tensors(files: &Files) -> Vec<Tensor> {
     if shards.shared.settings.verify_on_load == Some(false) {
         return Vec::new();
     }
-    let opened = shards.all.iter().filter(|shard| shard.is_present()).filter_map(|shard| shards.open(shard).ok());
+    let opened =
+        shards.all.iter().filter(|shard| shard.is_present()).filter_map(|shard| shards.open(shard).ok());
     opened.flat_map(Tensor::unchecked_in).collect()
 }

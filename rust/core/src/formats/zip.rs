@@ -158,7 +158,8 @@ impl Archive {
     /// No checksum covers a name, but the archive has two copies of it.
     fn check_name(&self, member: &Member) -> Result<()> {
         let length = LOCAL_HEADER_BYTES + member.name.len();
-        let header = self.zip.get_ref().0.read_vec("a zip member's header", member.header_offset, length as u64)?;
+        let header =
+            self.zip.get_ref().0.read_vec("a zip member's header", member.header_offset, length as u64)?;
         if first_name(&header) == Some(&member.name) {
             return Ok(());
         }

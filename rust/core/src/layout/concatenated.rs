@@ -61,7 +61,9 @@ impl Concatenated {
         };
         let share = move |part| {
             let Range { start, end } = self.run_of(part);
-            let before = |offset| offset / slab_bytes * (end - start) + u64::clamp(offset % slab_bytes, start, end) - start;
+            let before = |offset| {
+                offset / slab_bytes * (end - start) + u64::clamp(offset % slab_bytes, start, end) - start
+            };
             (part, before(range.start)..before(range.end))
         };
         parts.map(share).filter(|(_, share)| !share.is_empty())
@@ -71,7 +73,8 @@ impl Concatenated {
     fn read_share(&self, part: usize, share: Range<u64>, offset: u64, dst: &mut [u8]) -> Result<()> {
         let run = self.run_of(part);
         let run_bytes = run.end - run.start;
-        let place = |at: u64| (at / run_bytes * self.slab_bytes() + run.start + at % run_bytes - offset) as usize;
+        let place =
+            |at: u64| (at / run_bytes * self.slab_bytes() + run.start + at % run_bytes - offset) as usize;
         let source = &self.parts[part];
         let length = (share.end - share.start) as usize;
         if share.start / run_bytes == (share.end - 1) / run_bytes {
@@ -85,7 +88,8 @@ impl Concatenated {
                 source.read_at(at, &mut stage[..staged_bytes])?;
                 let mut staged = &stage[..staged_bytes];
                 while !staged.is_empty() {
-                    let (bytes, rest) = staged.split_at(staged.len().min((run_bytes - at % run_bytes) as usize));
+                    let (bytes, rest) =
+                        staged.split_at(staged.len().min((run_bytes - at % run_bytes) as usize));
                     dst[place(at)..][..bytes.len()].copy_from_slice(bytes);
                     at += bytes.len() as u64;
                     staged = rest;

@@ -26,7 +26,8 @@ impl DiskFile {
     #[inline]
     pub(crate) fn check_lately_unchanged(&self, now: u64) -> Result<()> {
         if self.unchanged_at.load(Ordering::Relaxed) != now {
-            self.check_unchanged().or_else(|error| self.check_still_reaches(self.identity().size).and(Err(error)))?;
+            self.check_unchanged()
+                .or_else(|error| self.check_still_reaches(self.identity().size).and(Err(error)))?;
             self.unchanged_at.store(now, Ordering::Relaxed);
         }
         Ok(())

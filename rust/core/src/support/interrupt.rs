@@ -76,7 +76,9 @@ pub(crate) fn is_interrupted() -> bool {
     match STATE.get() {
         State::Unwatched => false,
         State::Interrupted => true,
-        State::Following => FLAG.with_borrow(|flag| flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))),
+        State::Following => {
+            FLAG.with_borrow(|flag| flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)))
+        }
         State::AskAt(time) if Instant::now() < time => false,
         state => {
             // The host may call into the library meanwhile.

@@ -122,7 +122,8 @@ fn serve() {
             continue;
         };
         drop(pool);
-        let help = || interrupt::following(&call.is_interrupted, || critical::with(call.is_critical, || work(lane)));
+        let help =
+            || interrupt::following(&call.is_interrupted, || critical::with(call.is_critical, || work(lane)));
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(help)) {
             *call.panic.lock() = Some(payload);
         }

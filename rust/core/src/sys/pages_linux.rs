@@ -111,8 +111,8 @@ pub(crate) fn storage_of(file: &File) -> Storage {
         | 0x7371_7368 => Storage::Local,
         0x6573_5546 => Storage::Fuse,
         // NFS, three versions of SMB, Ceph, 9P, two of AFS, Lustre, GPFS, BeeGFS, PanFS
-        0x6969 | 0x517B | 0xFF53_4D42 | 0xFE53_4D42 | 0x00C3_6400 | 0x0102_1997 | 0x5346_414F | 0x6B41_4653
-        | 0x0BD0_0BD0 | 0x4750_4653 | 0x1983_0326 | 0xAAD7_AAEA => Storage::Network,
+        0x6969 | 0x517B | 0xFF53_4D42 | 0xFE53_4D42 | 0x00C3_6400 | 0x0102_1997 | 0x5346_414F
+        | 0x6B41_4653 | 0x0BD0_0BD0 | 0x4750_4653 | 0x1983_0326 | 0xAAD7_AAEA => Storage::Network,
         _ => Storage::Other,
     }
 }

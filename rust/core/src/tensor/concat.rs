@@ -50,7 +50,9 @@ impl Concat {
         if axis != self.axis {
             return self.map(self.axis, |part| part.narrow(axis, start, length));
         }
-        let narrow = |(part, _, share): (&Tensor, _, Range<u64>)| part.narrow(axis, share.start, share.end - share.start);
+        let narrow = |(part, _, share): (&Tensor, _, Range<u64>)| {
+            part.narrow(axis, share.start, share.end - share.start)
+        };
         Tensor::concat(&self.shares_of(start..start + length).map(narrow).collect::<Result<Vec<_>>>()?, axis)
     }
 
@@ -123,7 +125,12 @@ impl Tensor {
         let bytes = Arc::new(Concatenated::new(sources, shape[..axis].iter().product()));
         let source: Arc<dyn ReadAt> = bytes.clone();
         let elements = Elements::row_major(Arc::clone(&source), dtype, shape);
-        Ok(Self::new(Kind::Concat(Arc::new(Concat { parts, axis, starts, bytes, owners })), dtype, elements, source))
+        Ok(Self::new(
+            Kind::Concat(Arc::new(Concat { parts, axis, starts, bytes, owners })),
+            dtype,
+            elements,
+            source,
+        ))
     }
 
     fn check_whole_blocks_from(&self, axis: usize) -> Result<()> {

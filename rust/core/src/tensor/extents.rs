@@ -44,7 +44,10 @@ impl Tensor {
             Kind::Stored(stored) => stored,
             Kind::Derived(derived) => return self.for_each_extent_of_parts(derived, max_gap, min_run, visit),
             Kind::Concat(concat) => {
-                return concat.parts().iter().for_each(|part| part.for_each_stored_range(max_gap, min_run, visit));
+                return concat
+                    .parts()
+                    .iter()
+                    .for_each(|part| part.for_each_stored_range(max_gap, min_run, visit));
             }
             Kind::Reshaped(_) if self.element_count() == 0 => return,
             Kind::Reshaped(input) => {

@@ -101,7 +101,11 @@ impl Tensor {
     fn bequeath(&self, view: Self) -> Self {
         let has_its_name = view.name() == self.name();
         Self {
-            alias: if has_its_name { view.alias } else { self.alias.clone().or_else(|| Some(self.name().into())) },
+            alias: if has_its_name {
+                view.alias
+            } else {
+                self.alias.clone().or_else(|| Some(self.name().into()))
+            },
             meaning: self.meaning,
             read_ahead: self.read_ahead.clone().or(view.read_ahead),
             given: self.given.or(view.given),

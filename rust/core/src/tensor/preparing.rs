@@ -46,7 +46,11 @@ impl Tensor {
     /// To be called before `bytes` are copied or decoded.
     #[inline]
     pub(super) fn prepare_read(&self, bytes: Range<u64>) -> Result<()> {
-        if self.is_all_of(&bytes) { self.prepare_whole_read() } else { self.check_digests_for(bytes, ANY_BYTES) }
+        if self.is_all_of(&bytes) {
+            self.prepare_whole_read()
+        } else {
+            self.check_digests_for(bytes, ANY_BYTES)
+        }
     }
 
     /// To be called before `bytes` are handed out in a mapping.
@@ -85,7 +89,9 @@ impl Tensor {
     pub(crate) fn for_each_read_ahead(&self, visit: &mut dyn FnMut(&Arc<dyn ReadAhead>, &Self)) {
         match &self.read_ahead {
             Some(read_ahead) => visit(read_ahead, self),
-            None if self.is_whole() => self.inputs().iter().for_each(|input| input.for_each_read_ahead(visit)),
+            None if self.is_whole() => {
+                self.inputs().iter().for_each(|input| input.for_each_read_ahead(visit))
+            }
             None => {}
         }
     }

@@ -39,8 +39,13 @@ impl Tensor {
 
 impl Stored {
     fn new(shard: &Arc<Shard>, position: usize, part: Option<usize>) -> Self {
-        let stored = Self { shard: Arc::clone(shard), position, part, files: SmallVec::new(), verdicts: None };
-        Self { files: files_of(shard, stored.entry()), verdicts: verdicts_of(shard, stored.entry()), ..stored }
+        let stored =
+            Self { shard: Arc::clone(shard), position, part, files: SmallVec::new(), verdicts: None };
+        Self {
+            files: files_of(shard, stored.entry()),
+            verdicts: verdicts_of(shard, stored.entry()),
+            ..stored
+        }
     }
 
     pub(crate) fn files(&self) -> &[Arc<DiskFile>] {

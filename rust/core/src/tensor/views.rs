@@ -70,7 +70,10 @@ impl Tensor {
         self.check_open()?;
         let count = self.element_count();
         if shape.len() > limits::RANK || element_count(shape) != Some(count) {
-            let message = format!("its {count} elements in the shape {:?} cannot take the shape {shape:?}", self.shape());
+            let message = format!(
+                "its {count} elements in the shape {:?} cannot take the shape {shape:?}",
+                self.shape()
+            );
             return Err(self.refuse(message));
         }
         match &self.kind {

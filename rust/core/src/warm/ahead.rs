@@ -115,7 +115,8 @@ impl ReadAhead for Ahead {
             }
             state.list(&file, &ranges);
             // What follows a view, such as the share of one rank, may be meant for another.
-            let owner = stored.iter().find(|stored| stored.files().iter().any(|held| Arc::ptr_eq(held, &file)));
+            let owner =
+                stored.iter().find(|stored| stored.files().iter().any(|held| Arc::ptr_eq(held, &file)));
             if let Some(owner) = owner.filter(|_| tensor.is_whole()) {
                 ranges.iter().for_each(|range| state.list_after(&file, range.end, owner.shard()));
             }
@@ -197,7 +198,8 @@ fn large_tensors_in(file: &Arc<DiskFile>, shard: &Shard) -> RangeSet {
     let mut ranges = Vec::new();
     for entry in shard.catalog.entries.iter().filter(|entry| is_large(entry)) {
         entry.for_each_blob(&mut |blob| {
-            let whole = shard.origins[blob.file as usize].on_disk().filter(|whole| Arc::ptr_eq(&whole.file, file));
+            let whole =
+                shard.origins[blob.file as usize].on_disk().filter(|whole| Arc::ptr_eq(&whole.file, file));
             ranges.extend(whole.map(|whole| whole.slice(blob.offset..blob.offset + blob.length).range));
         });
     }

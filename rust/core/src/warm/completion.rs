@@ -64,7 +64,8 @@ impl Completion {
     /// The bytes are cached now, so this costs little.
     fn check_digests(&mut self) {
         let Reason::Asked(find_tensors) = &mut self.reason else { return };
-        let Some(find_tensors) = find_tensors.take().filter(|_| !self.warming.0.state.lock().is_stopped()) else {
+        let Some(find_tensors) = find_tensors.take().filter(|_| !self.warming.0.state.lock().is_stopped())
+        else {
             return;
         };
         let check = || {

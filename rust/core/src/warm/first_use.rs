@@ -26,7 +26,8 @@ pub(crate) struct FirstUse {
 impl FirstUse {
     /// What the checkpoint's tensors on a slow mount are to tell of their use, if anything.
     pub(crate) fn read_ahead(&self, settings: WarmSettings) -> Option<Arc<dyn ReadAhead>> {
-        (settings.on_use == WarmOnUse::Auto).then(|| self.ahead.get_or_init(|| Ahead::new(settings)).clone() as _)
+        (settings.on_use == WarmOnUse::Auto)
+            .then(|| self.ahead.get_or_init(|| Ahead::new(settings)).clone() as _)
     }
 
     /// If the options ask for that, returns when the files of `tensor` have been warmed once, by this thread or another.

@@ -69,7 +69,12 @@ struct Work {
     threads: usize,
 }
 
-pub(super) fn start(extents: Vec<Extents>, settings: WarmSettings, memory: fn() -> Vec<Room>, reason: Reason) -> Warming {
+pub(super) fn start(
+    extents: Vec<Extents>,
+    settings: WarmSettings,
+    memory: fn() -> Vec<Room>,
+    reason: Reason,
+) -> Warming {
     let warming = Warming::new(extents.iter().map(|extents| bytes_in(&extents.ranges)).sum());
     if !extents.is_empty() {
         let completion = Completion::new(warming.clone(), &extents, reason);

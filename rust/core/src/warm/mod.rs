@@ -62,7 +62,14 @@ pub struct Selection {
 
 impl Selection {
     pub(crate) fn of_files(files: Vec<Arc<DiskFile>>, settings: WarmSettings) -> Self {
-        Self { files, remote_files: Vec::new(), tensors: Vec::new(), tensors_in_files: None, read_ahead: None, settings }
+        Self {
+            files,
+            remote_files: Vec::new(),
+            tensors: Vec::new(),
+            tensors_in_files: None,
+            read_ahead: None,
+            settings,
+        }
     }
 
     pub(crate) fn with_remote_files(self, remote_files: Vec<Arc<RemoteFile>>) -> Self {
@@ -130,7 +137,11 @@ impl Selection {
 
     fn tensors_to_check(&self) -> Option<FindTensors> {
         let unchecked: Vec<_> = self.tensors.iter().filter(|tensor| !tensor.is_checked()).cloned().collect();
-        if unchecked.is_empty() { self.tensors_in_files.clone() } else { Some(Arc::new(move || unchecked.clone())) }
+        if unchecked.is_empty() {
+            self.tensors_in_files.clone()
+        } else {
+            Some(Arc::new(move || unchecked.clone()))
+        }
     }
 
     fn tell_read_ahead(&self, tell: impl Fn(&dyn ReadAhead, &DiskFile, Range<u64>)) {

@@ -24,7 +24,11 @@ fn parts_of(folder: &Path, shape: &[u64], values: &[f32], axis: usize, sizes: &[
     let part = |(number, size): (usize, &u64)| {
         let run = start * inner..(start + *size as usize) * inner;
         start += *size as usize;
-        let kept: Vec<_> = values.chunks(shape[axis] as usize * inner).flat_map(|slab| &slab[run.clone()]).copied().collect();
+        let kept: Vec<_> = values
+            .chunks(shape[axis] as usize * inner)
+            .flat_map(|slab| &slab[run.clone()])
+            .copied()
+            .collect();
         let shape = [&shape[..axis], &[*size], &shape[axis + 1..]].concat();
         in_file(&folder.join(format!("{axis}-{number}")), &shape, &kept).tensor("t").unwrap()
     };
@@ -49,12 +53,16 @@ fn assert_holds(tensor: &Tensor, shape: &[u64], values: &[f32], random: &mut Rng
     let row_length = values.len() / shape[0] as usize;
     // Neighbouring rows make one run, which may cross from one part to the next.
     let rows: Vec<_> = (0..20).map(|_| random.u64(..shape[0])).chain(0..shape[0].min(40)).collect();
-    let expected: Vec<_> = rows.iter().flat_map(|row| &values[*row as usize * row_length..][..row_length]).copied().collect();
+    let expected: Vec<_> =
+        rows.iter().flat_map(|row| &values[*row as usize * row_length..][..row_length]).copied().collect();
     // The third read of some bytes comes from the mapping.
     for _ in 0..4 {
         let mut found = vec![0.0; expected.len()];
         tensor.gather_rows(&rows, &mut found).unwrap();
-        assert!(bits(&found) == bits(&expected) && bits(&gather_in_pieces(tensor, &rows)) == bits(&expected), "{tensor:?}");
+        assert!(
+            bits(&found) == bits(&expected) && bits(&gather_in_pieces(tensor, &rows)) == bits(&expected),
+            "{tensor:?}"
+        );
     }
     if shape.len() == 2 {
         assert_products_both_ways(tensor, values);
@@ -76,7 +84,10 @@ fn parts_in_several_files_read_as_the_whole_along_every_axis() {
             let nested = [Tensor::concat(&parts[..3], axis).unwrap(), parts[3].clone()];
             let joined = Tensor::concat(&nested, axis).unwrap();
             assert_holds(&joined, shape, &values, &mut random);
-            for reshaped in [&[values.len() as u64][..], &[shape[shape.len() - 1], values.len() as u64 / shape[shape.len() - 1]]] {
+            for reshaped in [
+                &[values.len() as u64][..],
+                &[shape[shape.len() - 1], values.len() as u64 / shape[shape.len() - 1]],
+            ] {
                 assert_holds(&joined.reshape(reshaped).unwrap(), reshaped, &values, &mut random);
             }
         }
@@ -87,7 +98,8 @@ fn parts_in_several_files_read_as_the_whole_along_every_axis() {
 fn a_large_split_table_is_read_on_several_threads() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(2));
     let values = random_floats(&mut random, 1500 * 1000);
-    let table = Tensor::concat(&parts_of(folder.path(), &[1500, 1000], &values, 0, &[333, 900, 267]), 0).unwrap();
+    let table =
+        Tensor::concat(&parts_of(folder.path(), &[1500, 1000], &values, 0, &[333, 900, 267]), 0).unwrap();
     assert!(bits(&floats_of(&table)) == bits(&values));
     let rows: Vec<_> = (0..1500).rev().collect();
     let mut found = vec![0.0; values.len()];
@@ -124,7 +136,8 @@ fn blocks_are_joined_whole_or_refused() {
     let checkpoint = Checkpoint::open(fixtures().join("zt/gguf-blocks")).unwrap();
     let mut random = Rng::with_seed(4);
     let infos = checkpoint.tensors().unwrap();
-    let info = infos.iter().find(|info| info.dtype().block_elements() == 32 && info.shape().len() == 2).unwrap();
+    let info =
+        infos.iter().find(|info| info.dtype().block_elements() == 32 && info.shape().len() == 2).unwrap();
     let blocks = checkpoint.tensor(info.name()).unwrap();
     let [rows, columns] = [0, 1].map(|axis| blocks.shape()[axis]);
     let values = floats_of(&blocks);
@@ -145,7 +158,8 @@ fn blocks_are_joined_whole_or_refused() {
 fn dequantised_weights_are_joined_and_reshaped() {
     let model = Checkpoint::open(fixtures().join("../quantized/fp8-llama")).unwrap().dequantized().unwrap();
     let infos = model.tensors().unwrap();
-    let weight = model.tensor(infos.iter().find(|info| info.quantization().is_some()).unwrap().name()).unwrap();
+    let weight =
+        model.tensor(infos.iter().find(|info| info.quantization().is_some()).unwrap().name()).unwrap();
     let [rows, columns] = [0, 1].map(|axis| weight.shape()[axis]);
     let (values, mut random) = (floats_of(&weight), Rng::with_seed(5));
     let twice = Tensor::concat(&[weight.clone(), weight.clone()], 0).unwrap();

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tensormap::bridge::{self, Lane, Output, Plan};
 use tensormap::{
-    Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, Selection, Tensor, WriteOptions, convert,
+    Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, Selection, Tensor, WriteOptions,
+    convert,
 };
 
 use crate::read_costs::deflated_npz;
@@ -35,7 +36,9 @@ fn write(path: PathBuf, dtype: DType, rows: usize, options: &WriteOptions) -> Pa
 /// Flips a bit in the last byte of a tensor, and says whether that lies in the file as it is.
 fn flip_last_byte(path: &Path, name: &str) -> bool {
     let tensor = Checkpoint::open(path).unwrap().tensor(name).unwrap();
-    let Some(range) = tensor.file_range().ok().filter(|range| range.size_in_bytes() > 0) else { return false };
+    let Some(range) = tensor.file_range().ok().filter(|range| range.size_in_bytes() > 0) else {
+        return false;
+    };
     let mut bytes = fs::read(range.path()).unwrap();
     bytes[(range.file_offset() + range.size_in_bytes()) as usize - 1] ^= 1;
     fs::write(range.path(), bytes).unwrap();
@@ -98,7 +101,8 @@ const WHOLE_CALLS: [Call; 16] = [
     ("a private mapping", |tensor| tensor.map_copy_on_write(0, tensor.size_in_bytes()).map(drop)),
     ("a warming", |tensor| Selection::of([tensor.clone()]).warm()?.wait().map(drop)),
     ("a pass in order", |tensor| {
-        (0..tensor.shape()[0]).try_for_each(|row| tensor.read_bytes(row * 2 * COLUMNS as u64, &mut [0; 2 * COLUMNS]))
+        (0..tensor.shape()[0])
+            .try_for_each(|row| tensor.read_bytes(row * 2 * COLUMNS as u64, &mut [0; 2 * COLUMNS]))
     }),
     ("every row", |tensor| {
         let rows: Vec<_> = (0..tensor.shape()[0]).rev().collect();
@@ -119,7 +123,9 @@ const PARTIAL_CALLS: [Call; 6] = [
     ("a slice", |tensor| all_floats(&tensor.narrow(0, 1, 2)?)),
     ("a mapped slice", |tensor| tensor.select(0, 1)?.map().map(drop)),
     ("a product of rows", |tensor| tensor.dot_row_range(1..3, &[0.0; COLUMNS], &mut [0.0; 2], 1)),
-    ("joined rows", |tensor| Tensor::concat(&[tensor.clone(), tensor.clone()], 0)?.gather_rows(&[7, 3], &mut [0.0; 2 * COLUMNS])),
+    ("joined rows", |tensor| {
+        Tensor::concat(&[tensor.clone(), tensor.clone()], 0)?.gather_rows(&[7, 3], &mut [0.0; 2 * COLUMNS])
+    }),
 ];
 
 #[test]
@@ -185,7 +191,10 @@ fn a_whole_read_fetches_its_bytes_once_and_a_digest_is_checked_once() {
             let (checkpoint, source) = Counting::open(file.clone());
             let tensor = checkpoint.tensor("t").unwrap();
             assert!(source.passes(|| call(&tensor).unwrap()) <= 1.0, "{dtype} {compresses}");
-            assert_eq!(source.bytes_fetched(|| checkpoint.tensor("t").unwrap().prepare_whole_read().unwrap()), 0);
+            assert_eq!(
+                source.bytes_fetched(|| checkpoint.tensor("t").unwrap().prepare_whole_read().unwrap()),
+                0
+            );
         }
     }
 }
@@ -256,8 +265,10 @@ fn a_flipped_bit_in_the_name_of_a_zip_member_is_refused() {
 fn every_call_fails_10_ms_after_the_file_is_written_over() {
     let folder = tempfile::tempdir().unwrap();
     for (file, compresses) in [("m.safetensors", false), ("m.zt", true)] {
-        let path = write(folder.path().join(file), DType::BF16, 100, &WriteOptions::new().compress(compresses));
-        let tensor = Checkpoint::open_with(&path, &bridge::options_with_mapped_reads()).unwrap().tensor("t").unwrap();
+        let path =
+            write(folder.path().join(file), DType::BF16, 100, &WriteOptions::new().compress(compresses));
+        let tensor =
+            Checkpoint::open_with(&path, &bridge::options_with_mapped_reads()).unwrap().tensor("t").unwrap();
         let turned = renamed(&tensor.transpose(0, 1).unwrap()).unwrap();
         // After these reads the bytes come from the mapping, or from the cache of decoded ones.
         for _ in 0..4 {
@@ -269,7 +280,10 @@ fn every_call_fails_10_ms_after_the_file_is_written_over() {
         fs::write(&path, [fs::read(&path).unwrap(), vec![0; usize::from(compresses)]].concat()).unwrap();
         std::thread::sleep(Duration::from_millis(10));
 
-        let reads = WHOLE_CALLS.iter().chain(&PARTIAL_CALLS).filter(|(name, _)| !name.contains("warming") && !name.contains("map"));
+        let reads = WHOLE_CALLS
+            .iter()
+            .chain(&PARTIAL_CALLS)
+            .filter(|(name, _)| !name.contains("warming") && !name.contains("map"));
         for (name, call) in reads {
             assert_mentions(&call(&tensor).expect_err(name), &[file, "changed while in use"]);
         }

@@ -47,7 +47,9 @@ mod tests {
     fn a_call_waits_for_the_end_of_the_outermost_critical_section() {
         let (sender, calls) = mpsc::channel();
         bridge::in_critical_section(|| {
-            bridge::in_critical_section(|| when_not_pinned(move || sender.send(bridge::is_critical()).unwrap()));
+            bridge::in_critical_section(|| {
+                when_not_pinned(move || sender.send(bridge::is_critical()).unwrap())
+            });
             make_deferred_calls();
             assert!(calls.try_recv().is_err());
         });

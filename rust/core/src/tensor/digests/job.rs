@@ -160,7 +160,12 @@ impl<'a> Job<'a> {
     }
 
     /// Compares the digest. `hasher` has had the bytes before `offset`, and gets the others here.
-    pub(super) fn finish(&self, Check { blob, digest }: &Check, mut hasher: Hasher, offset: u64) -> Result<()> {
+    pub(super) fn finish(
+        &self,
+        Check { blob, digest }: &Check,
+        mut hasher: Hasher,
+        offset: u64,
+    ) -> Result<()> {
         self.hash(blob, offset..blob.decoded_length(), &mut hasher)?;
         let found = hasher.finish();
         if found == *digest {

@@ -46,7 +46,9 @@ impl Tensor {
     pub(crate) fn unchecked_in(shard: &Arc<Shard>) -> impl Iterator<Item = Self> {
         let entries = shard.catalog.entries.iter().enumerate();
         let with_digests = entries.filter(|(_, entry)| checks_of(entry).next().is_some());
-        with_digests.filter_map(|(position, _)| Self::open(shard, position).ok()).filter(|tensor| !tensor.is_checked())
+        with_digests
+            .filter_map(|(position, _)| Self::open(shard, position).ok())
+            .filter(|tensor| !tensor.is_checked())
     }
 
     /// Whether no digest is left to check.
@@ -80,7 +82,9 @@ impl Tensor {
         let Kind::Stored(stored) = &self.kind else { return false };
         let Layout::Dense(Dense { blob, .. }) = &stored.entry().layout else { return false };
         let end = self.elements.runs().and_then(|runs| runs.as_range()).map(|range| range.end);
-        checks_itself(blob) && end == Some(blob.decoded_length()) && checks_of(stored.entry()).all(|check| check.blob == *blob)
+        checks_itself(blob)
+            && end == Some(blob.decoded_length())
+            && checks_of(stored.entry()).all(|check| check.blob == *blob)
     }
 
     /// Checks what a call that reads all of it must.
@@ -116,7 +120,9 @@ fn check_stored(stored: &Stored, most_bytes: u64) -> Result<()> {
         match verdict.known() {
             Some(outcome) => outcome?,
             None if check.blob.decoded_length() > most_bytes => {}
-            None => interrupt::watching(|| verdict.settle(|| Job::for_digest(stored.shard(), check).run_cheaply()))?,
+            None => interrupt::watching(|| {
+                verdict.settle(|| Job::for_digest(stored.shard(), check).run_cheaply())
+            })?,
         }
     }
     Ok(())

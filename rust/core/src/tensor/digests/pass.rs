@@ -119,7 +119,8 @@ fn start_among(check: &Check, tensor: &Tensor) -> Option<u64> {
     let Layout::Dense(dense) = &stored.entry().layout else { return None };
     let range = tensor.elements.runs()?.as_range()?;
     let [blob, hashed] = [&dense.blob, &check.blob];
-    let are_raw = blob.file == hashed.file && blob.encoding == Encoding::Raw && hashed.encoding == Encoding::Raw;
+    let are_raw =
+        blob.file == hashed.file && blob.encoding == Encoding::Raw && hashed.encoding == Encoding::Raw;
     let start = match blob == hashed {
         true => range.start,
         false => (blob.offset + range.start).checked_sub(hashed.offset).filter(|_| are_raw)?,

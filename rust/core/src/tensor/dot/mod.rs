@@ -172,7 +172,10 @@ impl Padded {
     /// The given columns of each vector.
     fn narrow(&self, columns: Range<usize>) -> Self {
         let vectors = self.vectors().values.chunks(self.step);
-        Self::of(&vectors.flat_map(|vector| &vector[columns.clone()]).copied().collect::<Vec<_>>(), self.count)
+        Self::of(
+            &vectors.flat_map(|vector| &vector[columns.clone()]).copied().collect::<Vec<_>>(),
+            self.count,
+        )
     }
 
     fn floats_mut(&mut self) -> &mut [f32] {

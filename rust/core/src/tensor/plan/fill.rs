@@ -72,7 +72,9 @@ impl Plan<'_> {
         let item_bytes = self.output().item_bytes();
         let Range { start, end } = self.unclaimed.lock().clone();
         let tasks = (start..end).step_by(self.task_items);
-        let tasks = Mutex::new(tasks.zip(dst[start * item_bytes..end * item_bytes].chunks_mut(self.task_items * item_bytes)));
+        let tasks = Mutex::new(
+            tasks.zip(dst[start * item_bytes..end * item_bytes].chunks_mut(self.task_items * item_bytes)),
+        );
         let claim =
             |lane| if self.starts_at_the_end(lane) { tasks.lock().next_back() } else { tasks.lock().next() };
         let failures = Mutex::new(Vec::<(usize, Error)>::new());

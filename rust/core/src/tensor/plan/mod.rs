@@ -124,7 +124,9 @@ impl<'a> Plan<'a> {
         let mut window_bytes = tensor.bytes.best_read_bytes();
         // A task is whole rows where it can be, and else whole blocks.
         let (sharing, unit) = match &request {
-            Request::Rows { length, .. } if length * item_bytes <= RANGE_SHARING.task_bytes => (ROW_SHARING, *length),
+            Request::Rows { length, .. } if length * item_bytes <= RANGE_SHARING.task_bytes => {
+                (ROW_SHARING, *length)
+            }
             _ => (
                 Sharing { task_bytes: RANGE_SHARING.task_bytes.max(window_bytes), ..RANGE_SHARING },
                 MAX_BLOCK_ITEMS,
@@ -202,7 +204,8 @@ impl<'a> Plan<'a> {
     fn fetch(&self, source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
         if let DigestCheck::During(digest) = &self.digest {
             let mut windows = (offset..).step_by(self.window_bytes).zip(dst.chunks_mut(self.window_bytes));
-            return windows.try_for_each(|(offset, dst)| digest.read(offset, dst, |dst| copy(source, offset, dst)));
+            return windows
+                .try_for_each(|(offset, dst)| digest.read(offset, dst, |dst| copy(source, offset, dst)));
         }
         if self.rows_to_prefetch().is_some() {
             if source.read_if_cached(offset, dst)? {
@@ -242,7 +245,9 @@ impl<'a> Plan<'a> {
     /// Bytes that are to be hashed are fetched, so that they come once and whole.
     #[inline]
     fn suits_mapping(&self, source: &Source, bytes: Range<u64>) -> bool {
-        !matches!(self.digest, DigestCheck::During(_)) && !self.is_cold.load(Ordering::Relaxed) && source.suits_mapping(bytes)
+        !matches!(self.digest, DigestCheck::During(_))
+            && !self.is_cold.load(Ordering::Relaxed)
+            && source.suits_mapping(bytes)
     }
 
     fn note_mapped_time(&self, source: &Source, elapsed: Duration) {
@@ -281,7 +286,8 @@ fn start_digest_pass(tensor: &Tensor) -> Result<Option<Box<DigestPass<'_>>>> {
 fn copy(source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
     let bytes = offset..offset + dst.len() as u64;
     let started = Instant::now();
-    if source.suits_mapping(bytes.clone()) && source.read_mapped(bytes, |stored| dst.copy_from_slice(stored)) {
+    if source.suits_mapping(bytes.clone()) && source.read_mapped(bytes, |stored| dst.copy_from_slice(stored))
+    {
         source.waited_for_storage(started.elapsed());
         return Ok(());
     }

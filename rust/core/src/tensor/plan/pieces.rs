@@ -80,7 +80,11 @@ impl Plan<'_> {
             if cursor.task.is_empty() { self.check_result() } else { Ok(()) }
         };
         // A piece of a plain file on a local disk is short, so the caller can look for an interrupt between two.
-        let outcome = if self.reads_only_the_disk() && !self.tensor.is_on_slow_mount() { read() } else { interrupt::watching(read) };
+        let outcome = if self.reads_only_the_disk() && !self.tensor.is_on_slow_mount() {
+            read()
+        } else {
+            interrupt::watching(read)
+        };
         if let Err(error) = outcome {
             *self.unclaimed.lock() = 0..0;
             return Err(self.tensor.named(error));

@@ -39,7 +39,10 @@ impl<'a> Sources<'a> {
             part.prepare_read(bytes.start - start..bytes.end - start)?;
             return Ok(Self::One(Source::new(part, start)));
         }
-        concat.bytes.shares_of(bytes).try_for_each(|(number, share)| concat.parts()[number].prepare_read(share))?;
+        concat
+            .bytes
+            .shares_of(bytes)
+            .try_for_each(|(number, share)| concat.parts()[number].prepare_read(share))?;
         Ok(Self::of_parts(concat))
     }
 
@@ -96,7 +99,8 @@ impl<'a> Source<'a> {
     #[inline]
     fn new(tensor: &'a Tensor, start: u64) -> Self {
         let on_disk = tensor.on_disk.as_ref();
-        let mapped = on_disk.and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start.wrapping_sub(start))));
+        let mapped =
+            on_disk.and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start.wrapping_sub(start))));
         Self { tensor, start, mapped }
     }
 
