@@ -19,11 +19,14 @@ use crate::catalog::Entry;
 use crate::shard::{Shard, WarmSettings};
 use crate::store::{DiskFile, ReadAt};
 use crate::support::threads;
-use crate::sys::{self, Access, Identity};
+use crate::sys::{self, Access, Identity, Mapping};
 use crate::tensor::{ReadAhead, Tensor, Usage};
 
 /// A larger tensor is likely to be a table, of which a program uses a few rows.
 const LARGE_BYTES: u64 = 256 << 20;
+
+/// A smaller view, such as a row, takes too few reads to gain.
+const LEAST_VIEW_BYTES: u64 = 1 << 20;
 
 /// How far past a tensor it reads. The distance doubles each time that the program comes halfway.
 const FIRST_DISTANCE: u64 = 32 << 20;
@@ -58,6 +61,7 @@ struct FileState {
     random: RangeSet,
     /// The bytes of large tensors, once they have been looked for.
     large: Option<RangeSet>,
+    bypasses_cache: Option<bool>,
 }
 
 impl Ahead {
@@ -99,6 +103,9 @@ impl Ahead {
 
 impl ReadAhead for Ahead {
     fn start(&self, tensor: &Tensor, usage: Usage) {
+        if !tensor.is_whole() && tensor.size_in_bytes() < LEAST_VIEW_BYTES {
+            return;
+        }
         let stored = tensor.all_stored();
         if usage == Usage::Mapping && stored.iter().any(|stored| is_large(stored.entry())) {
             return;
@@ -111,6 +118,11 @@ impl ReadAhead for Ahead {
         let mut state = self.state.lock();
         for Extents { file, ranges } in own {
             if ranges.iter().any(|range| state.file(&file).random.overlaps(range.clone())) {
+                continue;
+            }
+            if usage == Usage::WholeRead
+                && *state.file(&file).bypasses_cache.get_or_insert_with(|| bypasses_cache(&file))
+            {
                 continue;
             }
             state.list(&file, &ranges);
@@ -188,6 +200,11 @@ impl State {
         self.stops += 1;
         self.running.take()
     }
+}
+
+/// Whether copying reads would fetch again what warming has cached. Such a mount refuses a shared mapping.
+fn bypasses_cache(file: &DiskFile) -> bool {
+    file.descriptor().is_ok_and(|descriptor| Mapping::shared(&descriptor, 1).is_err())
 }
 
 fn is_large(entry: &Entry) -> bool {

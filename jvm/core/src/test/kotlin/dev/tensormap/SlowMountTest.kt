@@ -87,6 +87,7 @@ class SlowMountTest {
         for (info in checkpoint.tensors) checkpoint.loadTensorStorageMapped(info)
         checkpoint["table"].gatherRows(intArrayOf(7, 40_000, 70_000), FloatArray(3 * COLUMNS))
         checkpoint["t0"].gatherRows(intArrayOf(1), FloatArray(COLUMNS))
+        checkpoint["t9"].select(0, 1).toFloatArray()
         checkpoint["table"].byteBuffer()
         checkpoint["first"].byteBuffer()
         awaitResident("first")

@@ -23,7 +23,8 @@ internal object Failures {
         val message = if (cause == null) reader.text() else "${reader.text()}: $cause"
         val paths = reader.list { bytes() }
         val exception = when (kind) {
-            "Io" -> IOException(message)
+            // A store of the JVM notices an interrupt itself, and throws what it likes.
+            "Io" -> if (cause != null && Thread.currentThread().isInterrupted) InterruptedIOException(message) else IOException(message)
             "MissingFile" -> MissingFileException(message, paths)
             "AlreadyExists" -> AlreadyExists(paths.firstOrNull()?.decodeToString(), message)
             "Malformed" -> MalformedFileException(message)
