@@ -180,7 +180,7 @@ impl State {
     /// Lists the tensors after `start`, unless the first half of the way has been requested.
     fn list_after(&mut self, file: &Arc<DiskFile>, start: u64, shard: &Shard) {
         let distance = self.distance;
-        let FileState { requested, random, large } = self.file(file);
+        let FileState { requested, random, large, .. } = self.file(file);
         let large = large.get_or_insert_with(|| large_tensors_in(file, shard));
         let end = ((start + distance) / BLOCK_BYTES * BLOCK_BYTES).min(file.size());
         let small = large.gaps_in(start..end).into_iter();
