@@ -121,7 +121,9 @@ class ModelFolders(unittest.TestCase):
             return torch.from_numpy(images)
 
         loaded = DDPMPipeline.from_pretrained(self.target, use_safetensors=True)
-        self.assertTrue(torch.equal(picture(loaded), picture(pipeline)))
+        torch.testing.assert_close(loaded.unet.state_dict(), unet.state_dict(), rtol=0, atol=0)
+        # Convolutions on mapped weights round differently, as they do on diffusers' own shards.
+        torch.testing.assert_close(picture(loaded), picture(pipeline), rtol=0, atol=1e-4)
 
     def test_sentence_transformers(self) -> None:
         torch.manual_seed(4)

@@ -28,7 +28,7 @@ type Signature = (String, Vec<u64>);
 
 /// A file of a model, other than its chosen weights.
 pub(crate) struct Companion {
-    /// Its path from the folder of the weights, with `/` between the parts.
+    /// Its path from the model's folder, with `/` between the parts.
     pub name: String,
     pub origin: Origin,
 }
@@ -51,12 +51,13 @@ impl Checkpoint {
         Ok(self.files.side_files.get("config.json", self.store())?.map(|(_, pairs)| pairs))
     }
 
-    /// The folder of its weights, unless they are in memory.
+    /// The folder of its model, unless it is in memory. That is the config's, which may name weights in a subfolder.
     pub(crate) fn folder(&self) -> Option<&Path> {
-        self.path().parent().filter(|_| self.store().has_folders())
+        let config = self.files.side_files.opened("config.json");
+        config.map_or(self.path(), |config| &config.path).parent().filter(|_| self.store().has_folders())
     }
 
-    /// The folder of its weights, if that is on the local disk.
+    /// The folder of its model, if that is on the local disk.
     pub(crate) fn local_folder(&self) -> Option<&Path> {
         self.folder().filter(|_| self.store().is_local())
     }
@@ -93,7 +94,9 @@ impl Checkpoint {
             return Ok(Vec::new());
         }
 
-        let weights: Vec<_> = weights.iter().map(String::as_str).collect();
+        // The first name tells which folder is the model's, even if the weights lie below that.
+        let first = weights[0].rsplit('/').next();
+        let weights: Vec<_> = first.into_iter().chain(weights.iter().map(String::as_str)).collect();
         let Sorting { mut companions, other_models } = Sorting::of(&listing, &weights, is_whole_folder);
         // Where a name cannot tell a part of the model from a copy of it, the tensors do.
         let own = LazyCell::new(|| self.signatures());

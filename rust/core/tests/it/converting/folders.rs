@@ -135,6 +135,16 @@ fn a_lone_file_brings_no_neighbouring_weights_and_nothing_at_all_without_a_confi
 }
 
 #[test]
+fn weights_that_the_config_names_get_the_standard_name() {
+    let config = r#"{"a": 1, "transformers_weights": "weights/final.safetensors"}"#;
+    let source = folder_of(&[("weights/final.safetensors", "a"), ("config.json", config), ("vocab.txt", "")]);
+    let target = tempfile::tempdir().unwrap();
+    run(source.path(), target.path(), &WriteOptions::new()).unwrap();
+    assert_eq!(names_in(target.path()), "config.json model.safetensors vocab.txt");
+    assert_eq!(fs::read_to_string(target.path().join("config.json")).unwrap(), r#"{"a": 1}"#);
+}
+
+#[test]
 fn an_adapter_is_not_split_into_shards_that_peft_cannot_read() {
     let source = folder_of(&[("adapter_model.safetensors", "a b"), ("adapter_config.json", "{}")]);
     let target = tempfile::tempdir().unwrap();

@@ -241,6 +241,7 @@ public class CheckpointWriter private constructor(
         @Throws(IOException::class)
         public fun create(path: Path, options: WriteOptions = WriteOptions()): CheckpointWriter {
             NativeLibrary.load()
+            NativeLibrary.checkStack()
             val request = request(path, options)
             val scope = Scope("the writer of $path is closed")
             val callbacks = WriteCallbacks(path, options)
@@ -269,6 +270,7 @@ public class CheckpointWriter private constructor(
         @JvmOverloads
         @Throws(IOException::class)
         public fun convert(source: Checkpoint, target: Path, options: WriteOptions = WriteOptions()): Path {
+            NativeLibrary.checkStack()
             val callbacks = WriteCallbacks(target, options)
             val published = callbacks.around { source.handle.use { NativeWriter.convert(it, request(target, options), callbacks) } }
             return WireReader(published).path()

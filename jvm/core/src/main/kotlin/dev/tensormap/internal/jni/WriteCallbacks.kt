@@ -6,6 +6,10 @@ import java.nio.charset.StandardCharsets
 import java.nio.file.Path
 import java.util.function.Predicate
 
+private const val NO = 0
+private const val YES = 1
+private const val STOP = 2
+
 /**
  * The functions among the [options] of one write, as `rust/jni/src/write.rs` calls them on the writing thread. One that
  * throws stops the native call, and so does an interrupt.
@@ -43,11 +47,5 @@ internal class WriteCallbacks(private val target: Path, private val options: Wri
     } catch (failure: Throwable) {
         reasonToStop = failure
         STOP
-    }
-
-    private companion object {
-        const val NO = 0
-        const val YES = 1
-        const val STOP = 2
     }
 }
