@@ -1,18 +1,5 @@
 # Opening checkpoints and gathering rows: the demo, the benchmarks and the checks at scale.
 
-# The last release and its Llama example, built from the repository's history.
-RELEASED_COMMIT := 8bbb1c8
-RELEASED_JAR := $(TOOLS)/tensormap-$(RELEASED_COMMIT).jar
-RELEASED_EXAMPLE := $(TOOLS)/llama-$(RELEASED_COMMIT)
-$(call escape,$(RELEASED_JAR)):
-	mkdir -p "$@.sources"
-	git archive $(RELEASED_COMMIT) | tar -x -C "$@.sources"
-	cd "$@.sources" && $(GRADLE) :tensormap:jar :examples:llama:installDist
-	rm -rf "$(RELEASED_EXAMPLE)"
-	cp -R "$@.sources/jvm/examples/llama/build/install/llama" "$(RELEASED_EXAMPLE)"
-	cp "$@.sources"/jvm/core/build/libs/*.jar "$@"
-	rm -rf "$@.sources"
-
 SOAK_MINUTES ?= 10
 
 BENCHES += bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start bench-rivals
@@ -23,16 +10,16 @@ demo: ## Map a table of over 4 GB under a 64 MB heap (MODEL=folder samples a rea
 	$(GRADLE_BESIDE_CARGO) --quiet :demo:install
 	@java -Xmx64m --enable-native-access=ALL-UNNAMED -cp "jvm/demo/build/lib/*" dev.tensormap.demo.DemoKt $(if $(MODEL),"$(MODEL)")
 
-ROWS_BENCH = $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(LARGE_TABLE)" "$(RELEASED_JAR)"
+ROWS_BENCH = $(BENCH_JVM) dev.tensormap.bench.RowsBench "$(LARGE_TABLE)"
 
-bench-rows: bench-jars $(call escape,$(RELEASED_JAR)) ## Rows of a 4.7 GB table, cached and not, beside a JDK loop and the last release
+bench-rows: bench-jars ## Rows of a 4.7 GB table, cached and not, beside a JDK loop
 	java $(ROWS_BENCH) uncached unread cached
 	$(if $(MODERN_JAVA_HOME),"$(MODERN_JAVA_HOME)/bin/java" $(ROWS_BENCH) unread cached)
 	java $(BENCH_JVM) dev.tensormap.bench.DeflatedRowsBench "$(BENCH_DATA)/deflated"
 	tests/bench/with-file-systems "$(BENCH_DATA)/file-systems" java $(BENCH_JVM) dev.tensormap.bench.FileSystemsBench
 
-bench-cached-row: bench-jars $(if $(OTHER_JAR),,$(call escape,$(RELEASED_JAR))) ## Single cached rows, beside the last release or OTHER_JAR
-	java $(BENCH_JVM) dev.tensormap.bench.CachedRowBench "$(BENCH_DATA)/cached-row" "$(or $(OTHER_JAR),$(RELEASED_JAR))"
+bench-cached-row: bench-jars ## Single cached rows, beside OTHER_JAR
+	java $(BENCH_JVM) dev.tensormap.bench.CachedRowBench "$(BENCH_DATA)/cached-row" "$(or $(OTHER_JAR),$(error Set OTHER_JAR))"
 
 bench-split: bench-jars ## Rows and products of a table in eight files, beside one in a single file
 	java -Xmx1g $(BENCH_JVM) dev.tensormap.bench.SplitTableBench "$(BENCH_DATA)/split"

@@ -42,11 +42,11 @@ bench-products: bench-jars $(NATIVE_LLAMA_BUILT) $(call escape,$(GGUF_TABLES)) $
 	$(CC) -O2 -Wall -o build/bench/ggml-dot-rival tests/bench/ggml_dot_rival.c $(NATIVE_LLAMA_FLAGS) -lggml-cpu -lggml-base
 	java $(BENCH_JVM) dev.tensormap.bench.ProductsBench build/bench/ggml-dot-rival "$(LARGE_TABLE)" "$(GGUF_TABLES)" "$(QUANTIZED_WEIGHTS)"
 
-bench-tokens: $(NATIVE_LLAMA_BUILT) $(SMOLLM_WRITTEN) $(call escape,$(RELEASED_JAR)) ## The Llama example beside llama.cpp and the last release (Linux)
+bench-tokens: $(NATIVE_LLAMA_BUILT) $(SMOLLM_WRITTEN) ## The Llama example beside llama.cpp (Linux)
 	mkdir -p build/bench
 	$(CC) -O2 -Wall -Wno-deprecated-declarations -o build/bench/llama-rival tests/bench/llama_rival.c $(NATIVE_LLAMA_FLAGS) -lllama
 	$(GRADLE) :examples:llama:installDist
-	"$(PYTHON)" tests/bench/tokens.py "$(SMOLLM)" $(call example_command,llama) "$(RELEASED_EXAMPLE)/bin/llama" build/bench/llama-rival
+	"$(PYTHON)" tests/bench/tokens.py "$(SMOLLM)" $(call example_command,llama) build/bench/llama-rival
 
 interop-smollm-gguf: $(SMOLLM_WRITTEN) ## Compare the example's logits on SmolLM2 in GGUF with those of transformers
 	$(GRADLE) :examples:llama:installDist

@@ -1,6 +1,6 @@
-"""Tokens a second on SmolLM2: the Llama example beside the released one and llama.cpp.
+"""Tokens a second on SmolLM2: the Llama example beside llama.cpp.
 
-usage: tokens.py MODELS EXAMPLE RELEASED_EXAMPLE LLAMA_RIVAL
+usage: tokens.py MODELS EXAMPLE LLAMA_RIVAL
 
 Each run is a new process. Its time is from its first token's output to its last one's.
 """
@@ -35,34 +35,20 @@ def tokens_a_second(command: list[str]) -> float:
     return (TOKENS - 1) / (times[-1] - times[0])
 
 
-def main(models: Path, example: str, released: str, rival: str) -> None:
-    def ours(program: str, model: str) -> list[str]:
-        return [program, "--model", str(models / model), "--tokens", str(TOKENS)]
-
-    def theirs(dtype: str) -> list[str]:
-        return [rival, str(models / f"{dtype}.gguf"), str(TOKENS), PROMPT]
-
-    rows = [
-        (
-            "BF16",
-            "the released example",
-            ours(released, "safetensors"),
-            ours(example, "safetensors"),
-        ),
-        ("BF16", "llama.cpp", theirs("BF16"), ours(example, "safetensors")),
-        *(
-            (d, "llama.cpp", theirs(d), ours(example, f"{d}.gguf"))
-            for d in ("Q8_0", "Q4_0", "Q4_K_M")
-        ),
-    ]
-    print("| Weights | Rival | Its tokens a second | The example's | Ratio |")
-    print("| --- | --- | --- | --- | --- |")
-    for dtype, name, *commands in rows:
-        count = ROUNDS if name == "llama.cpp" else 1
-        rounds = [[tokens_a_second(command) for command in commands] for _ in range(count)]
+def main(models: Path, example: str, rival: str) -> None:
+    print("| Weights | llama.cpp's tokens a second | The example's | Ratio |")
+    print("| --- | --- | --- | --- |")
+    for dtype in ("BF16", "Q8_0", "Q4_0", "Q4_K_M"):
+        gguf = models / f"{dtype}.gguf"
+        model = models / "safetensors" if dtype == "BF16" else gguf
+        commands = [
+            [rival, str(gguf), str(TOKENS), PROMPT],
+            [example, "--model", str(model), "--tokens", str(TOKENS)],
+        ]
+        rounds = [[tokens_a_second(command) for command in commands] for _ in range(ROUNDS)]
         its, our = (statistics.median(speeds) for speeds in zip(*rounds, strict=True))
         ratio = statistics.median(our / its for its, our in rounds)
-        print(f"| {dtype} | {name} | {its:.1f} | {our:.1f} | {ratio:.2f}x |", flush=True)
+        print(f"| {dtype} | {its:.1f} | {our:.1f} | {ratio:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ mod read_costs;
 mod read_plan;
 #[cfg(target_os = "linux")]
 mod reclaim;
-mod released;
 mod replacing;
 mod skip;
 mod support;

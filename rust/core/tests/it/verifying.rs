@@ -35,6 +35,14 @@ fn sound_fixtures_verify() {
 }
 
 #[test]
+fn digests_that_the_first_release_wrote_verify() {
+    for file in ["zt-sharded-compressed/model.zt", "tenso-4-bundle-checksum-compressed/packet.tenso"] {
+        let found = Checkpoint::open(fixtures().join("release-0.1.0").join(file)).unwrap().verify().unwrap();
+        assert!(found.verified_count() > 0 && found.unverified_count() == 0, "{file}: {found}");
+    }
+}
+
+#[test]
 fn damage_is_reported_for_each_tensor_that_it_touches() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = CheckpointWriter::create(folder.path().join("m.zt"), &WriteOptions::new()).unwrap();

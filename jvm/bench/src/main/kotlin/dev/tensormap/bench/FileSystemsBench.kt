@@ -19,7 +19,7 @@ object FileSystemsBench {
             val rounds = List(120) {
                 readers.map { reader ->
                     val batches = List(ROWS_IN_A_TURN / batch) { IntArray(batch) { random.nextInt(ROWS) } }
-                    seconds { for (rows in batches) reader.accept(rows, floats) }
+                    seconds { for (rows in batches) reader.gather(rows, floats) }
                 }
             }.drop(40)
             files.mapIndexed { column, file ->

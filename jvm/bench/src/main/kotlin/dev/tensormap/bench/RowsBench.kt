@@ -1,6 +1,5 @@
 package dev.tensormap.bench
 
-import dev.tensormap.Checkpoint
 import org.openjdk.jmh.annotations.Mode
 import org.openjdk.jmh.profile.GCProfiler
 import org.openjdk.jmh.runner.Runner
@@ -11,10 +10,7 @@ import java.nio.file.Path
 import java.util.concurrent.TimeUnit
 import kotlin.random.Random
 
-/**
- * Random rows of the [Table] as floats, beside the [JdkTable] and the released version. Takes a folder and the released
- * jar, then any of `uncached`, `unread` and `cached`.
- */
+/** Random rows of the [Table] as floats, beside the [JdkTable]. Takes a folder, then any of `uncached`, `unread` and `cached`. */
 object RowsBench {
     private const val COLD_BATCH = 512
     private const val UNREAD_ROWS = 8192
@@ -22,29 +18,28 @@ object RowsBench {
     @JvmStatic
     fun main(arguments: Array<String>) {
         val file = Table.writeOnce(Path.of(arguments[0]))
-        val versions = listOf(Version("released", Path.of(arguments[1])), Version("this version"))
-        if ("uncached" in arguments) uncached(file, versions)
-        if ("unread" in arguments) unread(file, versions)
+        if ("uncached" in arguments) uncached(file)
+        if ("unread" in arguments) unread(file)
         if ("cached" in arguments) cached(file)
     }
 
-    /** Single rows that are cached, and that a newly opened checkpoint has not read before. */
-    private fun unread(file: Path, versions: List<Version>) {
+    /** Single rows that are cached, and that a newly opened reader has not read before. */
+    private fun unread(file: Path) {
         JdkTable(file).load().close()
         val floats = FloatArray(Table.ROW_LENGTH)
-        var turn = 0
-        val rounds = List(36) {
-            versions.map { version ->
-                val rows = (0 until Table.ROWS).shuffled(Random(turn++)).take(UNREAD_ROWS).map { intArrayOf(it) }
-                version.withTable(file) { gather -> seconds { for (row in rows) gather.accept(row, floats) } }
-            }
+        val rounds = List(36) { round ->
+            val rows = (0 until Table.ROWS).shuffled(Random(round)).take(UNREAD_ROWS).map { intArrayOf(it) }
+            listOf(
+                JdkTable(file).use { table -> seconds { for (row in rows) table.gatherInBulk(row, floats) } },
+                TableReader(file).use { table -> seconds { for (row in rows) table.gather(row, floats) } },
+            )
         }.drop(5)
-        val table = versions.mapIndexed { column, version ->
+        val table = listOf("JDK loop", "tensormap").mapIndexed { column, name ->
             val microseconds = median(rounds.map { it[column] }) * 1e6 / UNREAD_ROWS
-            listOf(version.name, "%.2f".format(microseconds), "%.2fx".format(median(rounds.map { it[0] / it[column] })))
+            listOf(name, "%.2f".format(microseconds), "%.2fx".format(median(rounds.map { it[0] / it[column] })))
         }
         println("$UNREAD_ROWS cached rows that were not read before, one at a time")
-        printTable(listOf(listOf("Reader", "us a row", "Against the released version")) + table)
+        printTable(listOf(listOf("Reader", "us a row", "Against the JDK loop")) + table)
     }
 
     private fun cached(file: Path) {
@@ -66,7 +61,7 @@ object RowsBench {
         printTable(listOf(listOf("Batch", "Reader", "us a row", "Against the faster JDK loop", "Bytes allocated a call")) + table)
     }
 
-    private fun uncached(file: Path, versions: List<Version>) {
+    private fun uncached(file: Path) {
         val expected = FloatArray(COLD_BATCH * Table.ROW_LENGTH)
         val floats = FloatArray(expected.size)
         val rounds = List(23) { round ->
@@ -74,18 +69,13 @@ object RowsBench {
             val rows = IntArray(COLD_BATCH) { random.nextInt(Table.ROWS) }
             evict(file)
             val rival = JdkTable(file).use { measure { it.gatherInBulk(rows, expected) } }
-            // The versions go in a random order.
-            val ours = versions.shuffled(random).associateWith { version ->
-                evict(file)
-                floats.fill(0f)
-                val sample = version.withTable(file) { gather -> measure { gather.accept(rows, floats) } }
-                check(floats.contentEquals(expected)) { "${version.name} and the JDK loop disagree" }
-                sample
-            }
-            listOf(rival) + versions.map(ours::getValue)
+            evict(file)
+            val ours = TableReader(file).use { measure { it.gather(rows, floats) } }
+            check(floats.contentEquals(expected)) { "tensormap and the JDK loop disagree" }
+            listOf(rival, ours)
         }.drop(2)
         val rival = rounds.map { it[0] }
-        val table = (listOf("JDK loop") + versions.map { it.name }).mapIndexed { column, name ->
+        val table = listOf("JDK loop", "tensormap").mapIndexed { column, name ->
             val samples = rounds.map { it[column] }
             val time = median(samples.map { it.first })
             val bytes = median(samples.map { it.second })

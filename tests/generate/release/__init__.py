@@ -1,1 +1,0 @@
-"""Records what a release offers and writes, so that the tests can hold later code to it."""
