@@ -15,7 +15,7 @@ fuzz: $(call escape,$(CARGO_FUZZ)) ## Fuzz each parser for five minutes (FUZZ_TA
 	    index) seeds="tests/fixtures/safetensors tests/fixtures/field";; \
 	    keras) seeds="$$(echo tests/fixtures/field/keras-archive*)";; \
 	    quantized) seeds=rust/fuzz/corpus/quantized-seeds; mkdir -p $$seeds; \
-	      for case in tests/quantized/*; do [ ! -f $$case/model.safetensors ] || \
+	      for case in tests/fixtures/quantized/*; do [ ! -f $$case/model.safetensors ] || \
 	        { cat $$case/config.json; head -c 1 /dev/zero; cat $$case/model.safetensors; } > $$seeds/$${case##*/}; done;; \
 	    gguf|numpy|pytorch|safetensors) seeds="tests/fixtures/$$target tests/fixtures/field";; \
 	    *) seeds=tests/fixtures/$$target;; \

@@ -17,9 +17,9 @@ INTEROPS += interop-quantized
 
 .PHONY: fixtures-quantized interop-quantized bench-quantized
 
-fixtures-quantized: $(SCHEMES_ENV) ## Regenerate tests/quantized with each scheme's own library (Linux)
-	rm -rf tests/quantized
-	$(WITH_SCHEMES) -m generate.quantized quantized --seed $(SEED)
+fixtures-quantized: $(SCHEMES_ENV) ## Regenerate tests/fixtures/quantized with each scheme's own library (Linux)
+	rm -rf tests/fixtures/quantized
+	$(WITH_SCHEMES) -m generate.quantized fixtures/quantized --seed $(SEED)
 
 interop-quantized: $(SCHEMES_ENV) ## Dequantise checkpoints from another seed as their own libraries do (Linux)
 	rm -rf "$(OTHER_CASES)"

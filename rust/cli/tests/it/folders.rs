@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{Folder, command, fixture, floats, run};
 
 fn case(name: &str) -> String {
-    fixture(&format!("../quantized/{name}"))
+    fixture(&format!("quantized/{name}"))
 }
 
 fn names_in(folder: &str) -> Vec<String> {

@@ -18,7 +18,7 @@ fn parameters_of(case: &Value) -> u64 {
 #[test]
 fn a_quantised_model_has_the_parameters_of_the_unquantised_one() {
     for (name, scheme) in [("gptq-llama", "4-bit gptq"), ("fp8-llama", "8-bit fp8")] {
-        let (case, path) = case(&format!("../quantized/{name}"));
+        let (case, path) = case(&format!("quantized/{name}"));
         let info = info(&path);
         let stored = run(&["ls", "--json", &path]).json();
         assert_eq!(info["parameter_count"], parameters_of(&case));
@@ -73,7 +73,7 @@ fn what_is_amiss_is_said_beside_the_rest() {
     );
     assert!(partial.code == 0 && partial.out.contains("parameters"));
 
-    let unknown = info(&fixture("../quantized/error-unknown-method"));
+    let unknown = info(&fixture("quantized/error-unknown-method"));
     assert!(unknown["problems"][0].as_str().unwrap().contains("nibblewright"), "{unknown}");
 
     let folder = Folder::new();

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Folder, fixture, run};
 
 fn case(name: &str) -> String {
-    fixture(&format!("../quantized/{name}"))
+    fixture(&format!("quantized/{name}"))
 }
 
 fn expected(name: &str) -> String {

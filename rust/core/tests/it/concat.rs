@@ -156,7 +156,7 @@ fn blocks_are_joined_whole_or_refused() {
 #[test]
 #[cfg(feature = "numpy")]
 fn dequantised_weights_are_joined_and_reshaped() {
-    let model = Checkpoint::open(fixtures().join("../quantized/fp8-llama")).unwrap().dequantized().unwrap();
+    let model = Checkpoint::open(fixtures().join("quantized/fp8-llama")).unwrap().dequantized().unwrap();
     let infos = model.tensors().unwrap();
     let weight =
         model.tensor(infos.iter().find(|info| info.quantization().is_some()).unwrap().name()).unwrap();

@@ -13,7 +13,7 @@ use crate::support::*;
 fn every_case_gives_its_recorded_answers() {
     // Another set of cases, such as one generated from another seed.
     let root = std::env::var_os("TENSORMAP_TEST_FIXTURES").map_or_else(fixtures, Into::into);
-    let mut cases: Vec<_> = folders_in(&root).iter().flat_map(|format| folders_in(format)).collect();
+    let mut cases = format_cases(&root);
     cases.retain(|case| case.join("case.json").exists() && (cfg!(unix) || !case.join("links.json").exists()));
     assert!(cases.len() > if root == fixtures() { 50 } else { 0 });
     let check_both_ways = |case| [ReadMethod::Read, ReadMethod::Map].map(|method| check_case(case, method));

@@ -20,7 +20,7 @@ fn last_matrix(tensor: Tensor) -> Option<Tensor> {
 
 #[test]
 fn every_matrix_of_every_fixture_is_multiplied() {
-    let cases = folders_in(&fixtures()).into_iter().flat_map(|format| folders_in(&format));
+    let cases = format_cases(&fixtures()).into_iter();
     let mut dtypes = Vec::new();
     for checkpoint in cases.filter_map(|case| Checkpoint::open(sound_checkpoint_in(&case)?).ok()) {
         for info in checkpoint.tensors().unwrap() {

@@ -107,7 +107,7 @@ fn long_rows_of_a_transposed_matrix_fill_a_tile_only_when_they_come_in_order() {
 fn a_checkpoint_that_is_dropped_without_closing_frees_its_source() {
     // Sparse tensors with compressed parts are the hard case: what the cache holds for them has readers of its own.
     let mut files = vec![sparse_packet_with_compressed_parts()];
-    for case in folders_in(&fixtures()).iter().flat_map(|format| folders_in(format)) {
+    for case in format_cases(&fixtures()) {
         files.extend(sound_checkpoint_in(&case).and_then(|path| fs::read(path).ok()));
     }
     let mut opened = 0;

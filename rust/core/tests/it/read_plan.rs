@@ -21,7 +21,7 @@ fn random() -> Rng {
 fn parts_of_every_fixture_equal_the_whole() {
     let mut random = random();
     let mut checked = 0;
-    for case in folders_in(&fixtures()).iter().flat_map(|format| folders_in(format)) {
+    for case in format_cases(&fixtures()) {
         let Some(path) = sound_checkpoint_in(&case) else { continue };
         let method = random.choice([ReadMethod::Read, ReadMethod::Map]).unwrap();
         let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().read_method(method)).unwrap();

@@ -25,6 +25,12 @@ pub fn folders_in(folder: &Path) -> Vec<PathBuf> {
     folders
 }
 
+/// The cases of every format under `root`. Those of the quantisation schemes have a schema and tests of their own.
+pub fn format_cases(root: &Path) -> Vec<PathBuf> {
+    let formats = folders_in(root).into_iter().filter(|format| !format.ends_with("quantized"));
+    formats.flat_map(|format| folders_in(&format)).collect()
+}
+
 pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {

@@ -74,7 +74,7 @@ fn counting(folder: &tempfile::TempDir, shape: &[u64]) -> Tensor {
 #[test]
 fn views_of_every_fixture_agree_with_plain_indexing() {
     let (mut random, mut made) = (fastrand::Rng::with_seed(7), 0);
-    for case in folders_in(&fixtures()).iter().flat_map(|format| folders_in(format)) {
+    for case in format_cases(&fixtures()) {
         let answers =
             if case.join("case.json").exists() { read_json(&case.join("case.json")) } else { continue };
         for (name, expected) in answers["tensors"].as_object().into_iter().flatten() {

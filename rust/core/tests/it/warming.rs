@@ -11,7 +11,7 @@ use tensormap::{Access, Checkpoint, ErrorKind, OpenOptions, Selection, WarmMetho
 
 use crate::reclaim::{assert_cached, cached_pages, despite_reclaim};
 use crate::skip::skips_when_emulated;
-use crate::support::{bytes_of, fixtures, folders_in, read_json, safetensors_with_header};
+use crate::support::{bytes_of, fixtures, format_cases, read_json, safetensors_with_header};
 
 const MIB: usize = 1 << 20;
 
@@ -220,7 +220,7 @@ fn advice_cannot_use_up_the_mappings_of_the_process() {
 #[test]
 fn every_tensor_of_every_fixture_can_be_warmed() {
     let mut checked = 0;
-    for case in folders_in(&fixtures()).iter().flat_map(|format| folders_in(format)) {
+    for case in format_cases(&fixtures()) {
         let description = case.join("case.json");
         let Some(Value::String(open)) = description.exists().then(|| read_json(&description)["open"].take())
         else {

@@ -65,7 +65,7 @@ fn assert_refused(source: &Checkpoint, target: &Path, options: &WriteOptions, wo
 
 fn copy_of_quantized(case: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    copy_folder(&fixtures().join("../quantized").join(case), folder.path());
+    copy_folder(&fixtures().join("quantized").join(case), folder.path());
     fs::remove_file(folder.path().join("expected.npz")).unwrap();
     fs::remove_file(folder.path().join("case.json")).unwrap();
     folder

@@ -10,7 +10,7 @@ use tensormap::{
 };
 
 use crate::support::{
-    assert_mentions, bytes_of, copy_folder, fixtures, floats_of, folders_in, read_json, sha256,
+    assert_mentions, bytes_of, copy_folder, fixtures, floats_of, format_cases, read_json, sha256,
 };
 
 fn zt_fixture(case: &str) -> PathBuf {
@@ -20,7 +20,7 @@ fn zt_fixture(case: &str) -> PathBuf {
 #[test]
 fn every_fixture_converts_or_is_refused_with_the_option_to_use() {
     let (folder, mut compared) = (tempfile::tempdir().unwrap(), 0);
-    let cases = folders_in(&fixtures()).into_iter().flat_map(|format| folders_in(&format));
+    let cases = format_cases(&fixtures()).into_iter();
     for path in cases.filter(|case| case.join("case.json").exists()) {
         let case = read_json(&path.join("case.json"));
         let Ok(source) = Checkpoint::open(path.join(case["open"].as_str().unwrap())) else { continue };

@@ -160,7 +160,7 @@ fn weights_of_many_tiles_are_read_alike_on_one_thread_and_on_several() {
 
 #[test]
 fn the_description_gives_the_bits_the_block_and_the_parts() {
-    let case = fixtures().join("../quantized/gptq-4-early");
+    let case = fixtures().join("quantized/gptq-4-early");
     let model = dequantized(&case);
     let info = model.info(&first_weight(&case)).unwrap();
     let quantization = info.quantization().unwrap();
@@ -172,7 +172,7 @@ fn the_description_gives_the_bits_the_block_and_the_parts() {
 
 #[test]
 fn a_model_with_no_scheme_gives_the_same_tensors() {
-    let cases = folders_in(&fixtures()).into_iter().flat_map(|format| folders_in(&format));
+    let cases = format_cases(&fixtures()).into_iter();
     // That one has int8 values beside their scales.
     let cases = cases.filter(|case| !case.ends_with("pytorch/parts"));
     for stored in cases.filter_map(|case| Checkpoint::open(sound_checkpoint_in(&case)?).ok()) {

@@ -18,7 +18,7 @@ use crate::support::*;
 
 /// `TENSORMAP_TEST_QUANTIZED` names another set of cases, such as one generated from another seed.
 fn corpus() -> PathBuf {
-    std::env::var_os("TENSORMAP_TEST_QUANTIZED").map_or_else(|| fixtures().join("../quantized"), Into::into)
+    std::env::var_os("TENSORMAP_TEST_QUANTIZED").map_or_else(|| fixtures().join("quantized"), Into::into)
 }
 
 fn sound_cases() -> Vec<PathBuf> {
@@ -53,7 +53,8 @@ fn is_expected(case: &Path, name: &str, floats: &[f32]) -> bool {
     }
     let largest = expected.iter().fold(0f32, |largest, value| largest.max(value.abs()));
     let bound = answers["tolerance"].as_f64().unwrap_or(0.0) as f32 * largest;
-    floats.len() == expected.len() && floats.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= bound)
+    floats.len() == expected.len()
+        && floats.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= bound)
 }
 
 /// What the scheme's library decoded.
@@ -117,7 +118,9 @@ impl Model {
         if !self.config.is_null() {
             fs::write(folder.path().join("config.json"), self.config.to_string()).unwrap();
         }
-        let add = |options: WriteOptions, (key, value): (&String, &tensormap::Value)| options.metadata(key, value.clone());
+        let add = |options: WriteOptions, (key, value): (&String, &tensormap::Value)| {
+            options.metadata(key, value.clone())
+        };
         let options = &self.metadata.iter().fold(options.clone(), add);
         for path in &self.side_files {
             fs::copy(path, folder.path().join(path.file_name().unwrap())).unwrap();

@@ -43,7 +43,7 @@ class ConvertingTest {
 
     @Test
     fun `a filter keeps codes with their scales, and the lone file decodes`() {
-        val case = FIXTURES.resolve("../quantized/fp8-block")
+        val case = FIXTURES.resolve("quantized/fp8-block")
         val options = WriteOptions().dropMetadata(true).filter { it.endsWith(".weight") }
         val copy = CheckpointWriter.convert(case, folder.resolve("lone.safetensors"), options)
         assertEquals(weightsIn(case.resolve("expected.npz")).filterKeys { it.endsWith(".weight") }, weightsIn(copy))
@@ -51,7 +51,7 @@ class ConvertingTest {
 
     @Test
     fun `a writer that casts refuses codes unless they are given on purpose`() {
-        Checkpoint.open(FIXTURES.resolve("../quantized/gptq-4")).use { stored ->
+        Checkpoint.open(FIXTURES.resolve("quantized/gptq-4")).use { stored ->
             val codes = stored.loadTensorStorage(stored.tensors.first { it.name.endsWith(".qweight") })
             CheckpointWriter.create(folder.resolve("m.safetensors"), WriteOptions().cast(DType.BF16)).use { writer ->
                 assertMentions(assertFailsWith<UnsupportedOperationException> { writer.write("w", codes) }, "dequantized()")

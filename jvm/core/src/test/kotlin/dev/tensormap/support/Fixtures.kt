@@ -18,14 +18,16 @@ import kotlin.test.assertTrue
 val FIXTURES: Path get() = Path.of(System.getProperty("tensormap.test.fixtures"))
 
 /** The quantised cases, or another set of them, such as one generated from another seed. */
-val QUANTIZED: Path get() = System.getenv("TENSORMAP_TEST_QUANTIZED")?.let(Path::of) ?: FIXTURES.resolveSibling("quantized")
+val QUANTIZED: Path get() = System.getenv("TENSORMAP_TEST_QUANTIZED")?.let(Path::of) ?: FIXTURES.resolve("quantized")
 
 fun readJson(path: Path): JsonNode = Files.newInputStream(path).use(ObjectMapper()::readTree)
 
-/** Every folder with a case.json, of every format. */
-fun fixtureCases(): List<Path> = FIXTURES.listDirectoryEntries().filter {
-    it.isDirectory()
-}.flatMap { it.listDirectoryEntries() }.filter { it.resolve("case.json").exists() }.sorted()
+/** Every folder with a case.json, of every format. Those of the quantisation schemes have a schema and tests of their own. */
+fun fixtureCases(): List<Path> = FIXTURES.listDirectoryEntries()
+    .filter { it.isDirectory() && !it.endsWith("quantized") }
+    .flatMap { it.listDirectoryEntries() }
+    .filter { it.resolve("case.json").exists() }
+    .sorted()
 
 /** The case itself, or a copy in [scratch] with the symbolic links that it lists. */
 fun withLinks(case: Path, scratch: Path): Path {

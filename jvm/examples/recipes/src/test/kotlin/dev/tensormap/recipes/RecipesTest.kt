@@ -28,7 +28,7 @@ import kotlin.test.assertTrue
 class RecipesTest {
     @TempDir lateinit var folder: Path
 
-    private val gptqLlama = Path.of(System.getProperty("tensormap.test.fixtures")).resolveSibling("quantized/gptq-llama")
+    private val gptqLlama = Path.of(System.getProperty("tensormap.test.fixtures")).resolve("quantized/gptq-llama")
 
     private fun run(
         program: String,

@@ -46,7 +46,7 @@ class LlamaTest {
     @ParameterizedTest
     @ValueSource(strings = ["ct-llama", "fp8-llama", "gptq-llama", "mlx-llama"])
     fun `a quantised model's logits are those of transformers on its true weights`(name: String) {
-        val checkpoints = Path.of(System.getProperty("tensormap.test.fixtures")).resolveSibling("quantized")
+        val checkpoints = Path.of(System.getProperty("tensormap.test.fixtures")).resolve("quantized")
         assertLogits(readJson(models.resolve("quantized.json")).getAsJsonObject(name), checkpoints.resolve(name))
     }
 
