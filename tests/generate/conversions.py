@@ -70,7 +70,12 @@ def embedder_with_dense_module(model: Path) -> Case:
     tensors = save_bert(model)
     paths = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
     modules = [
-        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        {
+            "idx": index,
+            "name": str(index),
+            "path": path,
+            "type": f"sentence_transformers.models.{kind}",
+        }
         for index, (kind, path) in enumerate(paths.items())
     ]
     write_json(model / "modules.json", modules)

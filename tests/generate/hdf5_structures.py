@@ -157,7 +157,9 @@ def _shared_messages(folder: Path, draw: Draw) -> Opens:
     path = folder / "model.h5"
     with h5py.File(h5py.h5f.create(bytes(path), fcpl=creation, fapl=access)) as file:
         for name in "first", "second":
-            file.create_dataset(name, data=draw.array("F32", [6, 5]), compression="gzip", fillvalue=2)
+            file.create_dataset(
+                name, data=draw.array("F32", [6, 5]), compression="gzip", fillvalue=2
+            )
             file[name].attrs["epoch"] = 7
         # More than eight attributes move out of the header, into a tree.
         file.attrs.update({f"size_{number}": number for number in range(12)} | {"epoch": 7})

@@ -15,30 +15,13 @@ import numpy
 import safetensors.torch
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, LlamaConfig
+from small_models import logits, small_llama
+from transformers import AutoModelForCausalLM
 
 TENSORMAP = sys.argv.pop(1)
 VERSION = sys.argv.pop(1)
 QUANTIZED = Path(__file__).parent.parent / "quantized"
 SHARDED = ["--shard-size", "20KB"]
-
-
-def small_llama(seed, tied=False):
-    torch.manual_seed(seed)
-    config = LlamaConfig(
-        vocab_size=96,
-        hidden_size=32,
-        intermediate_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        tie_word_embeddings=tied,
-    )
-    return AutoModelForCausalLM.from_config(config).eval()
-
-
-def logits(model):
-    with torch.no_grad():
-        return model(torch.tensor([[1, 50, 35, 82, 49, 14]])).logits
 
 
 class FromPretrained(unittest.TestCase):

@@ -18,13 +18,13 @@ from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
 from peft import LoraConfig, PeftModel, get_peft_model
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
+from small_models import logits, small_llama
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
     BertConfig,
     BertModel,
     BertTokenizer,
-    LlamaConfig,
 )
 
 TENSORMAP = sys.argv.pop(1)
@@ -32,25 +32,8 @@ SHARDED = ["--shard-size", "20KB"]
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "true", "weights", "of", "any", "model"]
 
 
-def small_llama() -> Any:
-    torch.manual_seed(1)
-    config = LlamaConfig(
-        vocab_size=96,
-        hidden_size=32,
-        intermediate_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-    )
-    return AutoModelForCausalLM.from_config(config).eval()
-
-
 def small_tokenizer() -> Any:
     return BertTokenizer(vocab={word: number for number, word in enumerate(WORDS)})
-
-
-def logits(model: Any) -> torch.Tensor:
-    with torch.no_grad():
-        return model(torch.tensor([[1, 50, 35, 82, 49, 14]])).logits
 
 
 class ModelFolders(unittest.TestCase):
@@ -64,7 +47,7 @@ class ModelFolders(unittest.TestCase):
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     def test_transformers(self) -> None:
-        small_llama().save_pretrained(self.source)
+        small_llama(1).save_pretrained(self.source)
         tokenizer = small_tokenizer()
         tokenizer.chat_template = {"default": "{{ messages[0].content }}", "terse": "true"}
         tokenizer.save_pretrained(self.source)
@@ -78,7 +61,7 @@ class ModelFolders(unittest.TestCase):
         self.assertEqual(copied.encode("true weights"), tokenizer.encode("true weights"))
 
     def test_transformers_with_weights_that_the_config_names(self) -> None:
-        model = small_llama()
+        model = small_llama(1)
         model.save_pretrained(self.source)
         (self.source / "model.safetensors").rename(self.source / "other.safetensors")
         config = self.source / "config.json"
@@ -91,14 +74,14 @@ class ModelFolders(unittest.TestCase):
 
     def test_peft(self) -> None:
         lora = LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
-        adapted = get_peft_model(small_llama(), lora).eval()
+        adapted = get_peft_model(small_llama(1), lora).eval()
         adapted.save_pretrained(self.source, safe_serialization=False)
         self.convert(self.source, self.target)
 
         self.assertFalse((self.target / "adapter_model.bin").exists())
-        loaded = PeftModel.from_pretrained(small_llama(), self.target)
+        loaded = PeftModel.from_pretrained(small_llama(1), self.target)
         self.assertTrue(torch.equal(logits(loaded), logits(adapted)))
-        self.assertFalse(torch.equal(logits(loaded), logits(small_llama())))
+        self.assertFalse(torch.equal(logits(loaded), logits(small_llama(1))))
 
     def test_diffusers(self) -> None:
         torch.manual_seed(2)

@@ -90,13 +90,18 @@ class Writing(unittest.TestCase):
         bits = torch.randint(-(2**31), 2**31, (1_000_001,), generator=generator, dtype=torch.int32)
         halves = torch.arange(-(2**15), 2**15, dtype=torch.int16)
         floats = [bits.view(torch.float32), halves.view(torch.float16), halves.view(torch.bfloat16)]
-        tensors = {str(values.dtype): values[~values.isnan()] for values in floats}
-        safetensors.torch.save_file(tensors, self.folder / "source.safetensors")
+        numbers = [values[~values.isnan()] for values in floats]
         for name, dtype in [
             ("F32", torch.float32),
             ("F16", torch.float16),
             ("BF16", torch.bfloat16),
         ]:
+            # A finite value that is too large for the dtype is refused.
+            tensors = {
+                str(values.dtype): values[values.isinf() | values.to(dtype).isfinite()]
+                for values in numbers
+            }
+            safetensors.torch.save_file(tensors, self.folder / "source.safetensors")
             ours = convert(
                 self.folder / "source.safetensors",
                 self.folder / f"{name}.safetensors",
