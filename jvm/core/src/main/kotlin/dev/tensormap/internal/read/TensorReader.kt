@@ -53,7 +53,11 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
     /** [rows] is an IntArray or a LongArray of [count] rows. A wrapper for either would be garbage on the hottest path. */
     fun gather(rows: Any, count: Int, dst: FloatArray, dstOffset: Int) = handle.use { tensor ->
         val floats = checkRows(rows, count, dstOffset, dst.size)
-        if (floats > 0) planRows(tensor, rows, count).runAndFree { plan -> copy(plan, floats, dst, dstOffset) }
+        if (count == 1 && isWorthOneCall(floats)) {
+            copyRange(tensor, NativeRead.FLOATS, rowAt(rows, 0) * rowLength, floats, dst, dstOffset)
+        } else if (floats > 0) {
+            planRows(tensor, rows, count).runAndFree { plan -> copy(plan, floats, dst, dstOffset) }
+        }
     }
 
     fun gather(rows: Any, count: Int, dst: FloatBuffer) {
@@ -84,6 +88,9 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
     private inline fun throughArray(dst: FloatBuffer, count: Int, fill: (FloatArray) -> Unit) {
         dst.put(dst.position(), FloatArray(count).also(fill))
     }
+
+    /** Whether a row of [floats] is best read into the scratch whole. Pinning the array spares a longer one its copy. */
+    private fun isWorthOneCall(floats: Int) = floats <= SHORT_ROW_FLOATS || (floats <= ONE_PIECE_ITEMS && !Pinning.isAllowed(floats))
 
     private fun planRows(tensor: Long, rows: Any, count: Int): Long = when {
         // One row is a range, which spares the core a copy of the array.
@@ -162,6 +169,7 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 
 /** A range this short is read into the scratch whole, which saves the calls that make and free a plan. */
 private const val ONE_PIECE_ITEMS = 4096
+private const val SHORT_ROW_FLOATS = 1024
 
 /** How long a read goes on once its thread is seen to be interrupted. A short one therefore ends normally, as in the core. */
 private const val GRACE_NANOS = 10_000_000L
