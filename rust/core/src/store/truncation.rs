@@ -10,9 +10,14 @@ const PAGE_BYTES: u64 = 4096;
 /// Whether `bytes`, which were read at `offset`, may include the zeros of a cut.
 #[inline]
 pub(super) fn may_have_zeroed(offset: u64, bytes: &[u8]) -> bool {
-    let first_page_end = (PAGE_BYTES - 1 - offset % PAGE_BYTES) as usize;
-    let page_ends = bytes.iter().skip(first_page_end).step_by(PAGE_BYTES as usize);
-    page_ends.chain(bytes.last()).any(|byte| *byte == 0)
+    let mut page_end = (PAGE_BYTES - 1 - offset % PAGE_BYTES) as usize;
+    while let Some(byte) = bytes.get(page_end) {
+        if *byte == 0 {
+            return true;
+        }
+        page_end += PAGE_BYTES as usize;
+    }
+    bytes.last() == Some(&0)
 }
 
 #[cfg(test)]

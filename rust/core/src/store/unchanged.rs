@@ -23,14 +23,18 @@ impl DiskFile {
 
     /// Like [`check_unchanged`](Self::check_unchanged), but asks the system once in each [tick](crate::sys::tick). `now` is
     /// the present one. A file that has shrunk fails as a read past its end does.
-    #[inline]
     pub(crate) fn check_lately_unchanged(&self, now: u64) -> Result<()> {
-        if self.unchanged_at.load(Ordering::Relaxed) != now {
+        if !self.was_unchanged_at(now) {
             self.check_unchanged()
                 .or_else(|error| self.check_still_reaches(self.identity().size).and(Err(error)))?;
             self.unchanged_at.store(now, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn was_unchanged_at(&self, tick: u64) -> bool {
+        self.unchanged_at.load(Ordering::Relaxed) == tick
     }
 
     /// Whether its path still leads to this very file.

@@ -73,7 +73,16 @@ impl Tensor {
         self.check_unchanged_at(sys::tick())
     }
 
-    fn check_unchanged_at(&self, now: u64) -> Result<()> {
+    /// `now` is the present [tick](sys::tick).
+    #[inline]
+    pub(super) fn check_unchanged_at(&self, now: u64) -> Result<()> {
+        match &self.on_disk {
+            Some(on_disk) if on_disk.file.was_unchanged_at(now) => Ok(()),
+            _ => self.check_each_file(now),
+        }
+    }
+
+    fn check_each_file(&self, now: u64) -> Result<()> {
         let Kind::Stored(stored) = &self.kind else {
             return self.inputs().iter().try_for_each(|input| input.check_unchanged_at(now));
         };

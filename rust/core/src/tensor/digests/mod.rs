@@ -56,10 +56,16 @@ impl Tensor {
     #[inline]
     pub fn is_checked(&self) -> bool {
         match &self.kind {
-            _ if self.read_up_to.is_none() => true,
+            _ if !self.summary.has_digests => true,
             Kind::Stored(stored) => stored.verdicts().iter().all(|verdict| verdict.has_passed()),
-            _ => self.inputs().iter().all(Self::is_checked),
+            _ => self.are_inputs_checked(),
         }
+    }
+
+    /// Apart from [`is_checked`](Self::is_checked), which could not be inlined if it called itself.
+    #[inline(never)]
+    fn are_inputs_checked(&self) -> bool {
+        self.inputs().iter().all(Self::is_checked)
     }
 
     /// Checks what a call that uses `bytes` must. If they complete the tensor, that is the digests of up to `most_bytes`.

@@ -119,6 +119,7 @@ impl Cursor {
         true
     }
 
+    #[inline]
     fn close_window(&mut self, plan: &Plan, now: Option<Instant>) {
         self.window = 0..0;
         if let Some(((opened, source), now)) = self.mapped_since.take().zip(now) {

@@ -130,7 +130,11 @@ impl Blocks {
     pub(super) fn first_blocks(self, items: Range<u64>, max_bytes: usize) -> Range<u64> {
         let start = items.start & !(self.items() - 1);
         let end = items.end.next_multiple_of(self.items());
-        start..end.min(start + ((max_bytes as u64 / self.bytes) << self.items_log2))
+        // Dividing would show in the time of a short read.
+        if ((end - start) >> self.items_log2) * self.bytes <= max_bytes as u64 {
+            return start..end;
+        }
+        start..start + ((max_bytes as u64 / self.bytes) << self.items_log2)
     }
 
     /// The first item of the block that starts at byte `offset`.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::store::MappedReads;
+use crate::sys;
 use crate::tensor::digests::SMALL_BYTES;
 use crate::tensor::{Concat, Tensor};
 
@@ -86,11 +87,11 @@ impl<'a> Sources<'a> {
     /// Fails if a file that has been read was written over.
     #[inline]
     pub(super) fn check_unchanged(&self) -> Result<()> {
+        let now = sys::tick();
+        let check = |source: &Source| source.tensor.check_unchanged_at(now);
         match self {
-            Self::One(source) => source.tensor.check_unchanged(),
-            Self::Parts(_, opened) => {
-                opened.iter().filter_map(OnceLock::get).try_for_each(|source| source.tensor.check_unchanged())
-            }
+            Self::One(source) => check(source),
+            Self::Parts(_, opened) => opened.iter().filter_map(OnceLock::get).try_for_each(check),
         }
     }
 }

@@ -26,12 +26,13 @@ object CachedRowBench {
             }
         }
         val turns = List(TURNS) { listOf(theirs, ours).map { classPath -> measure(classPath, cases.map { it.second }) } }
-        val table = cases.mapIndexed { case, (labels, _) ->
-            val (other, own) = List(2) { version -> median(turns.map { it[version][case] }) }
-            labels + listOf("%.0f".format(other), "%.0f".format(own), "%.3fx".format(own / other))
+        val labels = cases.flatMap { (labels, _) -> listOf(labels + "gatherRows", labels + "readFloats") }
+        val table = labels.mapIndexed { line, label ->
+            val (other, own) = List(2) { version -> median(turns.map { it[version][line] }) }
+            label + listOf("%.0f".format(other), "%.0f".format(own), "%.3fx".format(own / other))
         }
         println("One cached BF16 row at a time, JDK ${Runtime.version().feature()}")
-        printTable(listOf(listOf("Tensor", "Row length", "The other version, ns", "This one, ns", "Time against the other")) + table)
+        printTable(listOf(listOf("Tensor", "Length", "Call", "The other version, ns", "This one, ns", "Time against the other")) + table)
     }
 
     private fun measure(classPath: String, files: List<Path>): List<Double> {
@@ -41,24 +42,26 @@ object CachedRowBench {
         return process.inputReader().readLines().map(String::toDouble).also { check(process.waitFor() == 0) }
     }
 
-    /** Prints the nanoseconds of a row of each file. */
+    /** Prints the nanoseconds of a row of each file, by each of two calls. */
     object OneVersion {
-        private const val CALLS = 20_000
+        private const val CALLS = 10_000
         private const val WARM_UP_ROUNDS = 10
         private const val ROUNDS = 15
 
         @JvmStatic
-        fun main(files: Array<String>) = files.forEach { file -> Checkpoint.open(Path.of(file)).use { println(nanoseconds(it)) } }
+        fun main(files: Array<String>) = files.forEach { file -> Checkpoint.open(Path.of(file)).use(::printTimes) }
 
-        private fun nanoseconds(checkpoint: Checkpoint): Double {
+        private fun printTimes(checkpoint: Checkpoint) {
             val table = checkpoint.loadTensorStorage(Table.NAME)
             // The first checks the digest, and the third maps the pages.
             repeat(3) { table.toByteArray() }
             val floats = FloatArray(table.shape[1].toInt())
             val random = Random(1)
             val rows = List(CALLS) { intArrayOf(random.nextInt(table.shape[0].toInt())) }
-            val rounds = List(WARM_UP_ROUNDS + ROUNDS) { seconds { for (row in rows) table.gatherRows(row, floats) } }
-            return median(rounds.drop(WARM_UP_ROUNDS)) * 1e9 / CALLS
+            println(nanoseconds { for (row in rows) table.gatherRows(row, floats) })
+            println(nanoseconds { for (row in rows) table.readFloats(row[0].toLong() * floats.size, floats) })
         }
+
+        private fun nanoseconds(calls: () -> Unit) = median(List(WARM_UP_ROUNDS + ROUNDS) { seconds(calls) }.drop(WARM_UP_ROUNDS)) * 1e9 / CALLS
     }
 }
