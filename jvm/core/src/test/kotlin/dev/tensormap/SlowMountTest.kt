@@ -128,31 +128,32 @@ class SlowMountTest {
     }
 
     @Test
-    fun `an interrupt ends a long call, and leaves the thread interrupted`() = withModel(5, OpenOptions().warmOnUse(WarmOnUse.OFF).threads(2)) {
-        val rows = 8192
-        val calls = listOf<(TensorStorage) -> Unit>(
-            { it.dotRows(FloatArray(COLUMNS), FloatArray(rows)) },
-            { it.transpose(0, 1).dotRows(FloatArray(rows), FloatArray(COLUMNS)) },
-            { it.toByteArray() },
-            { it.readBytes(0, ByteBuffer.allocateDirect(rows * COLUMNS * 4)) },
-            { Checkpoint.of(mapOf("t" to it)).contentDigest() },
-        )
-        for ((number, call) in calls.withIndex()) {
-            val slice = checkpoint["table"].narrow(0, number.toLong() * rows, rows.toLong())
-            val staysInterrupted = CompletableFuture<Boolean>()
-            val before = served
-            val caller = thread {
-                runCatching { assertFailsWith<InterruptedIOException> { call(slice) } }
-                    .fold({ staysInterrupted.complete(Thread.interrupted()) }, staysInterrupted::completeExceptionally)
+    fun `an interrupt ends a long call, and leaves the thread interrupted`() =
+        withModel(5, OpenOptions().warmOnUse(WarmOnUse.OFF).threads(2)) {
+            val rows = 8192
+            val calls = listOf<(TensorStorage) -> Unit>(
+                { it.dotRows(FloatArray(COLUMNS), FloatArray(rows)) },
+                { it.transpose(0, 1).dotRows(FloatArray(rows), FloatArray(COLUMNS)) },
+                { it.toByteArray() },
+                { it.readBytes(0, ByteBuffer.allocateDirect(rows * COLUMNS * 4)) },
+                { Checkpoint.of(mapOf("t" to it)).contentDigest() },
+            )
+            for ((number, call) in calls.withIndex()) {
+                val slice = checkpoint["table"].narrow(0, number.toLong() * rows, rows.toLong())
+                val staysInterrupted = CompletableFuture<Boolean>()
+                val before = served
+                val caller = thread {
+                    runCatching { assertFailsWith<InterruptedIOException> { call(slice) } }
+                        .fold({ staysInterrupted.complete(Thread.interrupted()) }, staysInterrupted::completeExceptionally)
+                }
+                while (served < before + MIB) Thread.sleep(1)
+                caller.interrupt()
+                val atInterrupt = served
+                assertTrue(staysInterrupted.get(), "call $number")
+                // Two threads get this much of the mount in 100 ms.
+                assertTrue(served - atInterrupt < 10 * MIB, "call $number went on for ${served - atInterrupt} bytes")
             }
-            while (served < before + MIB) Thread.sleep(1)
-            caller.interrupt()
-            val atInterrupt = served
-            assertTrue(staysInterrupted.get(), "call $number")
-            // Two threads get this much of the mount in 100 ms.
-            assertTrue(served - atInterrupt < 10 * MIB, "call $number went on for ${served - atInterrupt} bytes")
         }
-    }
 
     @Test
     fun `a short call succeeds on an interrupted thread`() = withModel {

@@ -37,7 +37,8 @@ object CachedRowBench {
 
     private fun measure(classPath: String, files: List<Path>): List<Double> {
         val java = Path.of(System.getProperty("java.home"), "bin", "java").toString()
-        val command = listOf(java, "--enable-native-access=ALL-UNNAMED", "-cp", classPath, OneVersion::class.java.name) + files.map { "$it" }
+        val command =
+            listOf(java, "--enable-native-access=ALL-UNNAMED", "-cp", classPath, OneVersion::class.java.name) + files.map { "$it" }
         val process = ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start()
         return process.inputReader().readLines().map(String::toDouble).also { check(process.waitFor() == 0) }
     }
@@ -62,6 +63,7 @@ object CachedRowBench {
             println(nanoseconds { for (row in rows) table.readFloats(row[0].toLong() * floats.size, floats) })
         }
 
-        private fun nanoseconds(calls: () -> Unit) = median(List(WARM_UP_ROUNDS + ROUNDS) { seconds(calls) }.drop(WARM_UP_ROUNDS)) * 1e9 / CALLS
+        private fun nanoseconds(calls: () -> Unit) =
+            median(List(WARM_UP_ROUNDS + ROUNDS) { seconds(calls) }.drop(WARM_UP_ROUNDS)) * 1e9 / CALLS
     }
 }

@@ -47,8 +47,11 @@ object TensoBench {
         largePackets()
     }
 
-    private fun zeros(vararg shape: Long) =
-        TensorStorage.wrap(ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()).order(ByteOrder.LITTLE_ENDIAN), shape.asList(), DType.F32)
+    private fun zeros(vararg shape: Long) = TensorStorage.wrap(
+        ByteBuffer.allocateDirect(shape.fold(4, Long::times).toInt()).order(ByteOrder.LITTLE_ENDIAN),
+        shape.asList(),
+        DType.F32,
+    )
 
     /** As far as the buffer of its bytes, which is what Python's array amounts to. */
     private fun decodeSeconds(packets: Map<String, ByteBuffer>): Map<String, Double> {

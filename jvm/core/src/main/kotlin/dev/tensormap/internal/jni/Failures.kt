@@ -25,20 +25,35 @@ internal object Failures {
         val exception = when (kind) {
             // A store of the JVM notices an interrupt itself, and throws what it likes.
             "Io" -> if (cause != null && Thread.currentThread().isInterrupted) InterruptedIOException(message) else IOException(message)
+
             "MissingFile" -> MissingFileException(message, paths)
+
             "AlreadyExists" -> AlreadyExists(paths.firstOrNull()?.decodeToString(), message)
+
             "Malformed" -> MalformedFileException(message)
+
             "Ambiguous" -> AmbiguousCheckpointException(message, paths)
+
             "DigestMismatch" -> DigestMismatchException(message)
+
             "LimitExceeded" -> LimitExceededException(message)
+
             "TooManyMappings" -> TooManyMappingsException(message)
+
             "Unsupported" -> UnsupportedOperationException(message)
+
             "UnknownTensor" -> UnknownTensorException(message)
+
             "InvalidArgument" -> IllegalArgumentException(message)
+
             "OutOfBounds" -> IndexOutOfBoundsException(message)
+
             "Closed" -> IllegalStateException(message)
+
             "Interrupted" -> InterruptedIOException(message)
+
             "OutOfMemory" -> OutOfMemoryError("tensormap could not allocate memory")
+
             else -> RuntimeException("This is a bug in tensormap; please report it: $message")
         }
         return if (cause == null) exception else exception.initCause(cause)
