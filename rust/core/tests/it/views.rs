@@ -80,7 +80,7 @@ fn views_of_every_fixture_agree_with_plain_indexing() {
         for (name, expected) in answers["tensors"].as_object().into_iter().flatten() {
             if expected["f32_sha256"].is_string() {
                 let checkpoint = Checkpoint::open(case.join(answers["open"].as_str().unwrap())).unwrap();
-                made += check_random_views(checkpoint.tensor(name).unwrap(), &mut random);
+                made += check_random_views(checkpoint.tensor(name).unwrap().unscaled(), &mut random);
             }
         }
     }
