@@ -1,10 +1,8 @@
-# Builds for every platform, from Linux x86-64. Needs micromamba or conda. See docs/platforms.md.
+# Builds for every platform from Linux x86-64, and publishes. Needs micromamba or conda. See docs/platforms.md.
 
-# The oldest systems that the libraries load on.
-GLIBC := 2.28
-MACOS := 11.0
-
-CROSS_RUST := 1.94.0
+# The one version number. Gradle reads it there too.
+VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+RELEASE := build/release
 
 # Each platform's folder in the jar, and Rust's name for it.
 PLATFORMS := linux-x86_64-glibc linux-aarch64-glibc linux-x86_64-musl linux-aarch64-musl macos-aarch64 macos-x86_64 windows-x86_64
@@ -22,24 +20,6 @@ library_name = $(if $(findstring windows,$(1)),tensormap_jni.dll,libtensormap_jn
 command_name = tensormap$(if $(findstring windows,$(1)),.exe)
 library = build/native/$(1)/$(call library_name,$(1))
 
-# Rust with the sources of its standard library, and the old glibc of both Linux architectures.
-CROSS := $(TOOLS)/cross-rust
-CHECKED_TARGETS := aarch64-apple-darwin x86_64-pc-windows-msvc
-CROSS_PACKAGES := $(patsubst %,%=$(CROSS_RUST),rust rust-src $(addprefix rust-std-,$(CHECKED_TARGETS))) \
-	sysroot_linux-64=$(GLIBC) sysroot_linux-aarch64=$(GLIBC)
-CROSS_ENV := $(call escape,$(CROSS))/installed-$(firstword $(shell echo $(CROSS_PACKAGES) | cksum))
-$(CROSS_ENV):
-	rm -rf "$(CROSS)"
-	scripts/conda-install "$(CROSS)" $(CROSS_PACKAGES)
-	touch "$@"
-
-# Zig compiles zstd and links for each system, without that system's own tools.
-ZIG := $(TOOLS)/zig
-ZIG_ENV := $(call escape,$(ZIG))/installed-$(firstword $(shell cksum scripts/platforms/requirements.txt))
-$(ZIG_ENV):
-	scripts/python-env "$(ZIG)" scripts/platforms/requirements.txt
-	touch "$@"
-
 WITH_CROSS := env PATH="$(CROSS)/bin:$(ZIG)/bin:$$PATH" CARGO_TARGET_DIR=target/cross MACOSX_DEPLOYMENT_TARGET=$(MACOS)
 # $(call cross_cargo,SUBCOMMAND,PROFILE). The variable lets a stable compiler build its standard library.
 cross_cargo = $(WITH_CROSS) RUSTC_BOOTSTRAP=1 cargo-zigbuild $(1) --locked --config .cargo/dist.toml --profile $(2)
@@ -49,8 +29,6 @@ define newline
 
 
 endef
-
-.PHONY: cross-libraries cross-commands dist-jars dist-all dist-linux
 
 cross-libraries: $(CROSS_ENV) $(ZIG_ENV)
 	$(call cross_cargo,zigbuild,dist-library) --package tensormap-jni $(TARGET_FLAGS)
@@ -74,3 +52,20 @@ dist-all: dist-jars cross-commands ## Like dist, with all seven platforms' libra
 
 dist-linux: ## Like dist-all, for Linux with glibc alone
 	$(MAKE) dist-all PLATFORMS="linux-x86_64-glibc linux-aarch64-glibc"
+
+publish: ## Publish the jars with sources, API docs and POMs to build/repository
+	$(GRADLE) publish
+
+release: check-jar ## Leave the Maven bundle, the crates and the command's archives in build/release. It uploads nothing
+	$(if $(MODERN_JAVA_HOME),,$(error A release includes tensormap-ffm, so MODERN_JAVA_HOME must name a JDK 22 or later))
+	rm -rf $(RELEASE) build/staging
+	mkdir -p $(RELEASE)
+	$(PREBUILT_GRADLE) -Ptensormap.publishTo=build/staging/maven publish
+	find build/staging/maven -name 'maven-metadata.xml*' -delete
+	jar --create --no-manifest --file $(RELEASE)/tensormap-$(VERSION)-maven.zip -C build/staging/maven dev
+	$(WITH_CROSS) cargo package --locked --allow-dirty --package tensormap --package tensormap-cli
+	cp target/cross/package/tensormap-$(VERSION).crate target/cross/package/tensormap-cli-$(VERSION).crate $(RELEASE)
+	$(foreach each,$(PLATFORMS),scripts/platforms/archive-command $(each) $(VERSION) $(RELEASE)$(newline))
+	cd $(RELEASE) && sha256sum -- * >SHA256SUMS
+
+.PHONY: cross-libraries cross-commands dist-jars dist-all dist-linux publish release
