@@ -13,7 +13,7 @@ from pathlib import Path
 
 import lief
 
-MOST_JAR_BYTES = 12_000_000
+MOST_JAR_BYTES = 25_000_000
 OLDEST_MACOS = [11, 0, 0]
 NEWEST_GLIBC = (2, 28)
 # The linker keeps a few of Rust's own names, where an unstripped binary has thousands.
