@@ -20,23 +20,20 @@ dependencyResolutionManagement {
 
 rootProject.name = "tensormap-root"
 
-fun jdkVersion(home: File): Int? {
-    val release = home.resolve("release")
-    if (!release.isFile || listOf("bin/javac", "bin/javac.exe").none { home.resolve(it).isFile }) return null
-    val match = Regex("""JAVA_VERSION="(\d+)""").find(release.readText()) ?: return null
-    return match.groupValues[1].toInt()
+/** The folder of a JDK 22 or later, or an empty text. Make uses the same script, which Windows cannot run. */
+fun findModernJdk(): String {
+    val running = System.getProperty("java.home")
+    if (File.separatorChar == '\\') return running
+    val script = providers.exec {
+        commandLine("sh", file("scripts/modern-java-home"))
+        environment("JAVA_HOME", running)
+    }
+    return script.standardOutput.asText.get().trim()
 }
 
-/** The version of the newest JDK, if that is 22 or later. Gradle's toolchains look in the same places. */
-fun findModernJdk(): Int? {
-    val parents = listOf("/usr/lib/jvm", "/Library/Java/JavaVirtualMachines", "${System.getProperty("user.home")}/.sdkman/candidates/java")
-    val installed = parents.flatMap { File(it).listFiles().orEmpty().asList() }.flatMap { listOf(it, it.resolve("Contents/Home")) }
-    val named = System.getenv("MODERN_JAVA_HOME")?.takeIf { it.isNotEmpty() }
-    val homes = if (named != null) listOf(File(named)) else installed + File(System.getProperty("java.home"))
-    return homes.mapNotNull(::jdkVersion).filter { it >= 22 }.maxOrNull()
-}
-
-val modernJdk = findModernJdk()
+val modernHome = System.getenv("MODERN_JAVA_HOME")?.takeIf { it.isNotEmpty() } ?: findModernJdk()
+val modernRelease = File("$modernHome/release").takeIf { it.isFile }?.readText().orEmpty()
+val modernJdk = Regex("""JAVA_VERSION="(\d+)""").find(modernRelease)?.groupValues?.get(1)?.toInt()?.takeIf { it >= 22 }
 gradle.extra["modernJdk"] = modernJdk
 
 // Every folder under jvm/ with a build script is a project, named after its path unless it is a published library.

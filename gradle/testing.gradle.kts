@@ -19,7 +19,10 @@ class Totals : TestListener {
 
     override fun afterSuite(suite: TestDescriptor, result: TestResult) {
         if (suite.parent != null) return
-        report("${result.successfulTestCount} passed, ${result.failedTestCount} failed, ${result.skippedTestCount} skipped")
+        // A JVM that crashes fails no test.
+        val crashed = result.resultType == TestResult.ResultType.FAILURE && result.failedTestCount == 0L
+        if (crashed) report("failed in JUnit: ${suite.name}: its JVM crashed or exited")
+        report("${result.successfulTestCount} passed, ${if (crashed) 1 else result.failedTestCount} failed, ${result.skippedTestCount} skipped")
     }
 
     private fun report(line: String) = Logging.getLogger(Test::class.java).quiet(line)

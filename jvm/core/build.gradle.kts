@@ -1,8 +1,3 @@
-import java.util.zip.Deflater
-import java.util.zip.ZipEntry
-import java.util.zip.ZipInputStream
-import java.util.zip.ZipOutputStream
-
 plugins {
     `java-library`
     `maven-publish`
@@ -22,25 +17,16 @@ kotlin {
 }
 
 // Inflating the native library takes as long as all the rest of the first call. Only a jar with several is worth that.
-// It must stay under 12 MB, and Gradle has no setting for the strongest compression, so it is compressed afterwards.
 tasks.jar {
-    entryCompression = ZipEntryCompression.STORED
-    if (providers.gradleProperty("tensormap.prebuilt").isPresent) {
-        val jar = archiveFile
-        doLast {
-            val stored = ZipInputStream(jar.get().asFile.readBytes().inputStream())
-            ZipOutputStream(jar.get().asFile.outputStream().buffered()).use { compressed ->
-                compressed.setLevel(Deflater.BEST_COMPRESSION)
-                for (entry in generateSequence(stored::getNextEntry)) {
-                    compressed.putNextEntry(ZipEntry(entry.name).apply { timeLocal = entry.timeLocal })
-                    stored.copyTo(compressed)
-                }
-            }
-        }
-    }
+    if (!providers.gradleProperty("tensormap.prebuilt").isPresent) entryCompression = ZipEntryCompression.STORED
 }
 
 dependencies {
+    // These two call the core's internals, and each requires its own version of the core. So Gradle makes all three equal.
+    constraints {
+        api("$group:tensormap-ffm:$version")
+        api("$group:tensormap-hub:$version")
+    }
     testImplementation(libs.jackson.databind)
     testImplementation(libs.jimfs)
 }
@@ -59,5 +45,7 @@ tasks.register<Test>("testModern") {
     val modernJdk = gradle.extra["modernJdk"] as Int?
     enabled = modernJdk != null && modernJdk != Runtime.version().feature()
     if (modernJdk != null) javaLauncher = javaToolchains.launcherFor { languageVersion = JavaLanguageVersion.of(modernJdk) }
+    // These try the native parsers and writers on many files, which no JDK changes.
+    exclude("**/ConvertingTest*", "**/DamagedFilesTest*")
     mustRunAfter(tasks.test)
 }
