@@ -190,7 +190,6 @@ fn the_values_beside_the_tensors_are_metadata() {
             ("half", Value::Float(1.5)),
             ("step", Value::Integer(-7)),
             ("done", Value::Bool(true)),
-            ("history", integers(&[1, -2, 300])),
             ("input", integers(&[3, 8])),
             ("seed", Value::Integer(1 << 100)),
             ("blob", Value::Bytes(vec![0, 0xff])),
@@ -198,6 +197,8 @@ fn the_values_beside_the_tensors_are_metadata() {
         ] {
             assert_eq!(metadata[key], expected, "{case}: {key}");
         }
+        assert!(!metadata.contains_key("history"), "{case}");
+        assert_eq!(floats_of(&checkpoint.tensor("history").unwrap()), [1.0, -2.0, 300.0]);
         let Value::Map(arguments) = &metadata["args"] else { panic!("{:?}", metadata["args"]) };
         assert_eq!(arguments["lr"], Value::Float(0.5));
         assert_eq!(arguments["__class__"], Value::String("argparse.Namespace".into()));
@@ -231,12 +232,10 @@ fn arrays_that_hold_no_numbers_are_listed_and_refuse() {
 }
 
 #[test]
-fn a_numpy_array_that_is_a_tensor_is_still_metadata() {
+fn a_numpy_array_is_a_tensor_and_not_metadata() {
     let checkpoint = open("field/nested-numpy-arrays/model.pth");
     let Value::Map(params) = &checkpoint.metadata().unwrap()["params"] else { panic!() };
-    let Value::Map(dense) = &params["dense"] else { panic!("{params:?}") };
-    let floats = floats_of(&checkpoint.tensor("params.dense.fc.bias").unwrap());
-    let values: Vec<_> = floats.into_iter().map(|float| Value::Float(float.into())).collect();
-    assert_eq!(dense["fc.bias"], Value::Array(values.into()));
+    assert_eq!(Vec::from_iter(params.keys()), ["depth"]);
+    assert!(checkpoint.tensor("params.dense.fc.bias").is_ok());
     assert_eq!(checkpoint.verify().unwrap().unverified_count(), 0);
 }

@@ -1,18 +1,15 @@
 //! Lists the NumPy arrays among the values that hold no PyTorch tensor.
 //!
-//! Such a value is metadata too, and no metadata may stop a file from opening. So a value whose arrays lie past a
+//! The rest of such a value is metadata, and no metadata may stop a file from opening. So a value whose arrays lie past a
 //! limit is listed as opaque, and an array whose name is taken gets a number after it.
-
-use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::children::{Children, is_container, unwrapped};
-use super::metadata::Converter;
 use super::ndarray::Ndarray;
 use super::pickle::{Budget, Item, Marks, Pickle};
 use super::walk::ENTRY_BYTES;
-use crate::catalog::{Catalog, Entry, LONE_TENSOR, Layout, Shape, Value};
+use crate::catalog::{Catalog, Entry, LONE_TENSOR, Layout, Shape};
 use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -20,13 +17,11 @@ use crate::limits;
 pub(super) struct Arrays<'a> {
     pickle: &'a Pickle,
     holders: &'a Marks,
-    converter: Converter<'a>,
     ancestors: Vec<u32>,
     /// Objects refer to each other freely, so each is looked into only once.
     seen_objects: HashSet<u32>,
     budget: Budget,
     entries: Vec<Entry>,
-    remainders: BTreeMap<String, Option<Value>>,
 }
 
 impl<'a> Arrays<'a> {
@@ -35,35 +30,18 @@ impl<'a> Arrays<'a> {
         Self {
             pickle,
             holders,
-            converter: Converter::without_arrays(pickle, holders),
             ancestors: Vec::new(),
             seen_objects: HashSet::new(),
             budget: Budget::default(),
             entries: Vec::new(),
-            remainders: BTreeMap::new(),
         }
     }
 
-    /// Lists the arrays in `item`, which lies at `path`. If it is metadata too, it has `metadata_key` there.
-    pub(super) fn collect(
-        &mut self,
-        path: Option<&str>,
-        item: Item,
-        metadata_key: Option<&str>,
-    ) -> Result<()> {
-        if !self.holders.has(item) {
-            return Ok(());
-        }
-        if let Some(key) = metadata_key {
-            self.remainders.insert(key.to_owned(), self.converter.remainder(item));
-        }
+    /// Lists the arrays in `item`, which lies at `path`.
+    pub(super) fn collect(&mut self, path: Option<&str>, item: Item) -> Result<()> {
         self.ancestors.clear();
         match self.visit(path, item) {
             Err(error) if error.kind() == ErrorKind::LimitExceeded => {
-                // A copy that leaves the opaque tensor out keeps the whole of the metadata.
-                if let Some(key) = metadata_key {
-                    self.remainders.remove(key);
-                }
                 self.entries.push(unlisted(path.unwrap_or(LONE_TENSOR).to_owned(), &error));
                 Ok(())
             }
@@ -104,7 +82,6 @@ impl<'a> Arrays<'a> {
 
     /// Adds the arrays to a catalog that has all the other tensors.
     pub(super) fn add_to(self, catalog: &mut Catalog) {
-        catalog.metadata_without_tensors.extend(self.remainders);
         if self.entries.is_empty() {
             return;
         }

@@ -16,8 +16,10 @@ const OMITTED: &str = "<omitted>";
 
 pub(super) struct Converter<'a> {
     pickle: &'a Pickle,
-    /// Set if NumPy arrays are to be left out: the nodes from which one can be reached.
-    array_holders: Option<&'a Marks>,
+    /// The nodes from which a NumPy array can be reached.
+    array_holders: &'a Marks,
+    /// Whether the arrays of the current value are listed as tensors, and so are left out.
+    leaves_out_arrays: bool,
     ancestors: Vec<u32>,
     /// Objects refer to each other freely, so each is spelled out only once.
     seen_objects: HashSet<u32>,
@@ -26,10 +28,11 @@ pub(super) struct Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(pickle: &'a Pickle) -> Self {
+    pub(super) fn new(pickle: &'a Pickle, array_holders: &'a Marks) -> Self {
         Self {
             pickle,
-            array_holders: None,
+            array_holders,
+            leaves_out_arrays: false,
             ancestors: Vec::new(),
             seen_objects: HashSet::new(),
             values: 0,
@@ -37,20 +40,10 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// A converter for [`remainder`](Self::remainder).
-    pub(super) fn without_arrays(pickle: &'a Pickle, holders: &'a Marks) -> Self {
-        Self { array_holders: Some(holders), ..Self::new(pickle) }
-    }
-
-    /// What `item` holds besides NumPy arrays, if anything. In a list, a null keeps the place of each.
-    pub(super) fn remainder(&mut self, item: Item) -> Option<Value> {
-        let (_, value) = self.pair("", item)?;
-        Some(value).filter(|value| !self.is_emptied(item, value))
-    }
-
     /// Whether `value` is what `item` became because it held nothing but arrays that are left out.
     fn is_emptied(&self, item: Item, value: &Value) -> bool {
-        self.array_holders.is_some_and(|holders| holders.has(item))
+        self.leaves_out_arrays
+            && self.array_holders.has(item)
             && match value {
                 Value::Null => true,
                 Value::Map(pairs) => pairs.is_empty(),
@@ -58,13 +51,16 @@ impl<'a> Converter<'a> {
             }
     }
 
-    /// One metadata entry, or none once the keys alone have passed the limit.
-    pub(super) fn pair(&mut self, key: &str, item: Item) -> Option<(String, Value)> {
+    /// The value of one metadata entry, or none once the keys alone have passed the limit.
+    ///
+    /// With `leaves_out_arrays`, a null keeps the place of each array in a list, and what held nothing else has no value.
+    pub(super) fn convert(&mut self, item: Item, leaves_out_arrays: bool) -> Option<Value> {
         if self.values >= limits::METADATA_VALUES {
             return None;
         }
         self.seen_objects = HashSet::new();
-        Some((key.to_owned(), self.value(item)))
+        self.leaves_out_arrays = leaves_out_arrays;
+        Some(self.value(item)).filter(|value| !self.is_emptied(item, value))
     }
 
     fn value(&mut self, item: Item) -> Value {
@@ -103,7 +99,7 @@ impl<'a> Converter<'a> {
     }
 
     fn object(&mut self, item: Item, object: &Object) -> Option<Value> {
-        if self.array_holders.is_some() && Ndarray::tensor(self.pickle, item).is_some() {
+        if self.leaves_out_arrays && Ndarray::tensor(self.pickle, item).is_some() {
             return Some(Value::Null);
         }
         if let Some(value) = self.numpy(item) {

@@ -172,7 +172,6 @@ fn a_numpy_array_past_a_limit_is_listed_as_opaque() {
     let [_, deep] = &catalog.entries[..] else { panic!("{} entries", catalog.entries.len()) };
     assert_eq!(deep.name, "1");
     assert!(matches!(&deep.layout, Layout::Opaque(reason) if reason.contains("nesting")));
-    assert!(catalog.metadata_without_tensors.is_empty());
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub(super) fn collect(pickle: &Pickle, storages: &Storages, root: Root, catalog:
     let mut walk = Walk {
         pickle,
         rebuilder: Rebuilder { pickle, storages },
-        converter: Converter::new(pickle),
+        converter: Converter::new(pickle, &array_holders),
         tensor_holders: Marks::leading_to(pickle, |item| tensor::is_source(pickle, item)),
         array_holders: &array_holders,
         arrays: Arrays::new(pickle, &array_holders),
@@ -148,9 +148,11 @@ impl Walk<'_> {
 
     /// A value that holds no tensor of PyTorch's.
     fn add_value(&mut self, path: Option<&str>, item: Item, keep: bool, found: &mut Found) -> Result<()> {
-        let key = keep.then(|| path.unwrap_or("value"));
-        found.values.extend(key.and_then(|key| self.converter.pair(key, item)));
-        if found.is_in_tensor { Ok(()) } else { self.arrays.collect(path, item, key) }
+        let lists_arrays = !found.is_in_tensor;
+        if keep && let Some(value) = self.converter.convert(item, lists_arrays) {
+            found.values.insert(path.unwrap_or("value").to_owned(), value);
+        }
+        if lists_arrays { self.arrays.collect(path, item) } else { Ok(()) }
     }
 
     fn visit_state_dict(&mut self, path: Option<&str>, module: &Module, found: &mut Found) -> Result<()> {
