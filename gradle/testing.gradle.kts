@@ -22,7 +22,9 @@ class Totals : TestListener {
         // A JVM that crashes fails no test.
         val crashed = result.resultType == TestResult.ResultType.FAILURE && result.failedTestCount == 0L
         if (crashed) report("failed in JUnit: ${suite.name}: its JVM crashed or exited")
-        report("${result.successfulTestCount} passed, ${if (crashed) 1 else result.failedTestCount} failed, ${result.skippedTestCount} skipped")
+        report(
+            "${result.successfulTestCount} passed, ${if (crashed) 1 else result.failedTestCount} failed, ${result.skippedTestCount} skipped",
+        )
     }
 
     private fun report(line: String) = Logging.getLogger(Test::class.java).quiet(line)

@@ -10,7 +10,7 @@ use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::reclaim::{assert_cached, despite_reclaim};
+use crate::reclaim::{assert_cached, blame_reclaim};
 use crate::skip::skip;
 use crate::support::{Folder, command};
 
@@ -70,31 +70,30 @@ fn model() -> (TempDir, String) {
 
 #[test]
 fn warming_and_evicting_survive_a_filter_that_kills_mincore() {
-    despite_reclaim(|| {
-        let (_folder, path) = model();
-        let filter = killing(libc::SYS_mincore);
-        for method in ["auto", "read"] {
-            run_under(&filter, &["evict", &path]);
-            let warmed = json_under(&filter, &["warm", &path, "--method", method]);
-            assert!(warmed["bytes_read"].as_u64().unwrap() > TENSOR_BYTES as u64, "{warmed}");
-            let evicted = json_under(&filter, &["evict", &path, "-f", "b"]);
-            assert_cached(&evicted["resident_bytes_before"], &TENSOR_BYTES.into());
-        }
-    });
+    let (_folder, path) = model();
+    let filter = killing(libc::SYS_mincore);
+    for method in ["auto", "read"] {
+        run_under(&filter, &["evict", &path]);
+        let warmed = json_under(&filter, &["warm", &path, "--method", method]);
+        assert!(warmed["bytes_read"].as_u64().unwrap() > TENSOR_BYTES as u64, "{warmed}");
+        let evicted = json_under(&filter, &["evict", &path, "-f", "b"]);
+        assert_cached(evicted["resident_bytes_before"].as_u64().unwrap(), TENSOR_BYTES as u64);
+    }
 }
 
 /// Every container has such a filter.
 #[test]
 fn a_filter_that_allows_mincore_leaves_the_counts_exact() {
-    despite_reclaim(|| {
-        let (_folder, path) = model();
-        let filter = killing(libc::SYS_reboot);
-        let resident = |filter: &[sock_filter]| {
-            run_under(filter, &["evict", &path, "-f", "b"]);
-            json_under(filter, &["warm", &path])["bytes_already_resident"].take()
-        };
-        assert_cached(resident(&filter), resident(&self::filter(&[], 0, SECCOMP_RET_ALLOW)));
-    });
+    let (_folder, path) = model();
+    let filter = killing(libc::SYS_reboot);
+    let resident = |filter: &[sock_filter]| {
+        run_under(filter, &["evict", &path, "-f", "b"]);
+        json_under(filter, &["warm", &path])["bytes_already_resident"].take()
+    };
+    let (filtered, free) = (resident(&filter), resident(&self::filter(&[], 0, SECCOMP_RET_ALLOW)));
+    if filtered != free {
+        blame_reclaim(&format!("{filtered} bytes were resident under the filter, and {free} without it"));
+    }
 }
 
 /// Adds the names in one of systemd's groups of calls. `None` without `systemd-analyze`.

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tensormap::{Checkpoint, ErrorKind, Selection};
 
 use crate::mount::{Mount, signal};
-use crate::reclaim::{CACHE_DIFFERS, assert_cached, despite_reclaim};
+use crate::reclaim::{assert_cached, blame_reclaim};
 use crate::skip::skip;
 use crate::support::{Folder, command, run};
 
@@ -57,29 +57,41 @@ fn bytes_read(child: Child) -> u64 {
     read
 }
 
+/// Compares a count of bytes that were read, which reclaim can only raise.
 #[track_caller]
-fn assert_about(found: u64, expected: u64) {
-    assert!(found.abs_diff(expected) <= SLACK, "{CACHE_DIFFERS}: {found} is not about {expected}");
+fn assert_read(found: u64, expected: u64, slack: u64) {
+    assert!(found + slack >= expected, "{found} bytes were read, which is less than {expected}");
+    if found > expected + slack {
+        blame_reclaim(&format!("{found} bytes were read, which is more than {expected}"));
+    }
+}
+
+/// The bytes that an eviction found cached, and those that it left.
+fn resident(answer: Value) -> [u64; 2] {
+    ["before", "after"].map(|when| answer[format!("resident_bytes_{when}")].as_u64().unwrap())
+}
+
+/// After `a` was evicted, `b` is cached, and the pages at its ends.
+#[track_caller]
+fn assert_only_b_is_cached(bytes: u64) {
+    assert!(bytes <= 24 * MIB + SLACK, "{bytes}");
+    assert_cached(bytes.min(24 * MIB), 24 * MIB);
 }
 
 #[test]
 fn a_filter_chooses_what_is_warmed_and_evicted() {
-    despite_reclaim(|| {
-        let Model { path, size, folder: _folder } = &model();
-        assert_cached(run(&["evict", path]).out.as_str(), "48.0 MiB freed, 0 B still resident\n");
-        assert_eq!(bytes_read(start(path, &["-f", "b", "--method", "read"])), 24 * MIB);
-        assert_about(bytes_read(start(path, &[])), 24 * MIB);
-        assert_cached(run(&["warm", path]).out.contains("48.0 MiB already resident"), true);
-        let evicted = run(&["evict", path, "-f", "a", "--json"]).json();
-        assert_cached(evicted["resident_bytes_before"].as_u64(), Some(24 * MIB));
-        assert_about(evicted["resident_bytes_after"].as_u64().unwrap(), 0);
-        assert_about(
-            run(&["evict", path, "--json"]).json()["resident_bytes_before"].as_u64().unwrap(),
-            size / 2,
-        );
-        run(&["warm", path, "-f", "c"]).assert_fails(1, "--filter");
-        run(&["warm", path, "--method", "fast"]).assert_fails(2, "fast");
-    });
+    let Model { path, folder: _folder, .. } = &model();
+    assert!(run(&["evict", path]).out.ends_with(" freed, 0 B still resident\n"));
+    assert_eq!(bytes_read(start(path, &["-f", "b", "--method", "read"])), 24 * MIB);
+    assert_read(bytes_read(start(path, &[])), 24 * MIB, SLACK);
+    assert_read(bytes_read(start(path, &[])), 0, 0);
+    assert!(run(&["warm", path]).out.contains(" already resident"));
+    let [before, after] = resident(run(&["evict", path, "-f", "a", "--json"]).json());
+    assert_cached(before, 24 * MIB);
+    assert!(after <= SLACK, "{after}");
+    assert_only_b_is_cached(resident(run(&["evict", path, "--json"]).json())[0]);
+    run(&["warm", path, "-f", "c"]).assert_fails(1, "--filter");
+    run(&["warm", path, "--method", "fast"]).assert_fails(2, "fast");
 }
 
 #[test]
@@ -101,52 +113,46 @@ fn the_environment_sets_what_flags_do_not() {
 
 #[test]
 fn four_processes_read_a_file_once_whatever_they_call_it() {
-    despite_reclaim(|| {
-        let model = model();
-        let names = [0, 1, 2, 3].map(|number| format!("{}.{number}", model.path));
-        names.iter().for_each(|name| fs::hard_link(&model.path, name).unwrap());
-        run(&["evict", &model.path]);
-        assert_about(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size);
-    });
+    let model = model();
+    let names = [0, 1, 2, 3].map(|number| format!("{}.{number}", model.path));
+    names.iter().for_each(|name| fs::hard_link(&model.path, name).unwrap());
+    run(&["evict", &model.path]);
+    assert_read(names.map(|name| start(&name, &[])).map(bytes_read).iter().sum(), model.size, SLACK);
 }
 
 #[test]
 fn four_processes_share_the_reading_of_a_slow_mount() {
-    despite_reclaim(|| {
-        for method in ["auto", "read"] {
-            let model = model();
-            let Some(mount) = Mount::of(model.folder.path(), "delay_ms=50") else { return };
-            let path = mount.path("model.safetensors");
-            let shares =
-                [(); 4].map(|()| start(&path, &["--threads", "2", "--method", method])).map(bytes_read);
-            assert_about(shares.iter().sum(), model.size);
-            let (reads, bytes) = mount.served();
-            assert_about(bytes, model.size);
-            assert!(reads < 500, "{reads}");
-            assert_cached((bytes_read(start(&path, &[])), mount.served()), (0, (reads, bytes)));
-        }
-    });
+    for method in ["auto", "read"] {
+        let model = model();
+        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=50") else { return };
+        let path = mount.path("model.safetensors");
+        let shares = [(); 4].map(|()| start(&path, &["--threads", "2", "--method", method])).map(bytes_read);
+        assert_read(shares.iter().sum(), model.size, SLACK);
+        let (reads, bytes) = mount.served();
+        assert_read(bytes, model.size, SLACK);
+        assert!(reads < 500, "{reads}");
+        assert_read(bytes_read(start(&path, &[])), 0, 0);
+        assert_read(mount.served().1, bytes, 0);
+    }
 }
 
 #[test]
 fn a_holder_that_is_killed_or_stalls_does_not_hang_the_others() {
-    despite_reclaim(|| {
-        for fate in [libc::SIGKILL, libc::SIGSTOP] {
-            let model = model();
-            let Some(mount) = Mount::of(model.folder.path(), "delay_ms=200") else { return };
-            let path = mount.path("model.safetensors");
-            let mut holder = start(&path, &["--threads", "2"]);
-            while mount.served().1 < 2 * MIB && holder.try_wait().unwrap().is_none() {
-                sleep(Duration::from_millis(5));
-            }
-            let other = start(&path, &[]);
-            signal(&holder, fate);
-            assert!(bytes_read(other) > 0);
-            holder.kill().unwrap();
-            holder.wait().unwrap();
-            assert_about(mount.served().1, model.size);
+    for fate in [libc::SIGKILL, libc::SIGSTOP] {
+        let model = model();
+        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=200") else { return };
+        let path = mount.path("model.safetensors");
+        let mut holder = start(&path, &["--threads", "2"]);
+        while mount.served().1 < 2 * MIB && holder.try_wait().unwrap().is_none() {
+            sleep(Duration::from_millis(5));
         }
-    });
+        let other = start(&path, &[]);
+        signal(&holder, fate);
+        assert!(bytes_read(other) > 0);
+        holder.kill().unwrap();
+        holder.wait().unwrap();
+        assert_read(mount.served().1, model.size, SLACK);
+    }
 }
 
 #[test]
@@ -191,72 +197,65 @@ fn a_warming_for_each_tensor_stays_within_the_limit_on_threads() {
 /// One mount drops the cache when the file is opened, and the other refuses shared mappings and caches no read.
 #[test]
 fn warming_lasts_on_mounts_that_forget_easily() {
-    despite_reclaim(|| {
-        for options in ["forgetful", "direct"] {
-            let model = model();
-            let Some(mount) = Mount::of(model.folder.path(), &format!("delay_ms=0,{options}")) else {
-                return;
-            };
-            let checkpoint = Checkpoint::open(mount.path("model.safetensors")).unwrap();
-            checkpoint.warm().unwrap().wait().unwrap();
-            let served = mount.served();
-            assert_about(served.1, model.size);
-            let tensor = checkpoint.tensor("b").unwrap();
-            let mapped = tensor.map().unwrap();
-            // SAFETY: nothing changes the file.
-            assert!(unsafe { mapped.as_slice() } == vec![2; 24 * MIB as usize]);
-            assert_cached((options, mount.served()), (options, served));
-            let mut byte = [0];
-            tensor.read_bytes(5, &mut byte).unwrap();
-            assert_eq!(byte, [2]);
-            checkpoint.close();
-            assert_eq!(checkpoint.warm().unwrap_err().kind(), ErrorKind::Closed);
-        }
-    });
+    for options in ["forgetful", "direct"] {
+        let model = model();
+        let Some(mount) = Mount::of(model.folder.path(), &format!("delay_ms=0,{options}")) else {
+            return;
+        };
+        let checkpoint = Checkpoint::open(mount.path("model.safetensors")).unwrap();
+        checkpoint.warm().unwrap().wait().unwrap();
+        let served = mount.served();
+        assert_read(served.1, model.size, SLACK);
+        let tensor = checkpoint.tensor("b").unwrap();
+        let mapped = tensor.map().unwrap();
+        // SAFETY: nothing changes the file.
+        assert!(unsafe { mapped.as_slice() } == vec![2; 24 * MIB as usize]);
+        assert_read(mount.served().1, served.1, 0);
+        let mut byte = [0];
+        tensor.read_bytes(5, &mut byte).unwrap();
+        assert_eq!(byte, [2]);
+        checkpoint.close();
+        assert_eq!(checkpoint.warm().unwrap_err().kind(), ErrorKind::Closed);
+    }
 }
 
 /// The kernel tells such a user that every page is cached.
 #[test]
 fn a_user_who_cannot_write_the_file_still_warms_it_and_counts_rightly() {
-    despite_reclaim(|| {
-        let model = model();
-        if fs::metadata(&model.path).unwrap().uid() != 0 {
-            return skip("it needs root, to become another user");
-        }
-        let Some(mount) = Mount::of(model.folder.path(), "delay_ms=0,allow_other") else { return };
-        let public = Folder::new();
-        let program = public.path().join("tensormap");
-        // A copy made by this process could still be open in a child that another test is starting.
-        assert!(
-            Command::new("cp").arg(env!("CARGO_BIN_EXE_tensormap")).arg(&program).status().unwrap().success()
-        );
-        for folder in [public.path(), model.folder.path()] {
-            fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
-        }
-        let path = mount.path("model.safetensors");
-        let as_nobody = |arguments: &[&str]| {
-            let mut command = Command::new(&program);
-            command
-                .args(arguments)
-                .args([&path, "--json"])
-                .uid(65534)
-                .gid(65534)
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap()
-        };
-        let resident = |answer: Value| {
-            ["before", "after"].map(|when| answer[format!("resident_bytes_{when}")].as_u64().unwrap())
-        };
-        for method in ["auto", "read"] {
-            let served = mount.served().1;
-            assert_about(bytes_read(as_nobody(&["warm", "--method", method])), model.size);
-            assert_about(mount.served().1 - served, model.size);
-            assert_cached(bytes_read(as_nobody(&["warm", "--method", method])), 0);
-            assert_cached(resident(answer(as_nobody(&["evict", "-f", "a"])))[0], 24 * MIB);
-            let [before, after] = resident(answer(as_nobody(&["evict"])));
-            assert_about(before, 24 * MIB);
-            assert_eq!(after, 0);
-        }
-    });
+    let model = model();
+    if fs::metadata(&model.path).unwrap().uid() != 0 {
+        return skip("it needs root, to become another user");
+    }
+    let Some(mount) = Mount::of(model.folder.path(), "delay_ms=0,allow_other") else { return };
+    let public = Folder::new();
+    let program = public.path().join("tensormap");
+    // A copy made by this process could still be open in a child that another test is starting.
+    assert!(
+        Command::new("cp").arg(env!("CARGO_BIN_EXE_tensormap")).arg(&program).status().unwrap().success()
+    );
+    for folder in [public.path(), model.folder.path()] {
+        fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let path = mount.path("model.safetensors");
+    let as_nobody = |arguments: &[&str]| {
+        let mut command = Command::new(&program);
+        command
+            .args(arguments)
+            .args([&path, "--json"])
+            .uid(65534)
+            .gid(65534)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    for method in ["auto", "read"] {
+        let served = mount.served().1;
+        assert_read(bytes_read(as_nobody(&["warm", "--method", method])), model.size, SLACK);
+        assert_read(mount.served().1 - served, model.size, SLACK);
+        assert_read(bytes_read(as_nobody(&["warm", "--method", method])), 0, 0);
+        assert_cached(resident(answer(as_nobody(&["evict", "-f", "a"])))[0], 24 * MIB);
+        let [before, after] = resident(answer(as_nobody(&["evict"])));
+        assert_only_b_is_cached(before);
+        assert_eq!(after, 0);
+    }
 }

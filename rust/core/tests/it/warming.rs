@@ -1,15 +1,17 @@
 //! Warming and evicting in one process. The command's tests cover several processes, other users and FUSE.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tensormap::{Access, Checkpoint, ErrorKind, OpenOptions, Selection, WarmMethod, WarmOnUse};
 
-use crate::reclaim::{assert_cached, cached_pages, despite_reclaim};
+use crate::reclaim::assert_cached;
 use crate::skip::skips_when_emulated;
 use crate::support::{bytes_of, fixtures, format_cases, read_json, safetensors_with_header};
 
@@ -40,10 +42,33 @@ fn page() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// Whether each page of `file` is cached, as the kernel tells it.
+pub fn cached_pages(file: &File) -> Vec<bool> {
+    let length = file.metadata().unwrap().len() as usize;
+    // SAFETY: the mapping is this block's own and is never read, and `pages` has a byte for each of its pages.
+    unsafe {
+        let mut pages = vec![0u8; length.div_ceil(libc::sysconf(libc::_SC_PAGESIZE) as usize)];
+        let start =
+            libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), 0);
+        assert_ne!(start, libc::MAP_FAILED);
+        assert_eq!(libc::mincore(start, length, pages.as_mut_ptr()), 0);
+        libc::munmap(start, length);
+        pages.iter().map(|page| page & 1 == 1).collect()
+    }
+}
+
 /// The numbers of the cached pages, from the kernel.
 fn cached(path: &Path) -> Vec<usize> {
     let pages = cached_pages(&File::open(path).unwrap());
     (0..pages.len()).filter(|number| pages[*number]).collect()
+}
+
+/// Checks that these pages are cached, and no others.
+#[track_caller]
+fn assert_cached_pages(path: &Path, expected: impl IntoIterator<Item = usize>) {
+    let (found, expected) = (cached(path), BTreeSet::from_iter(expected));
+    assert_eq!(found.iter().find(|page| !expected.contains(page)), None, "this page should not be cached");
+    assert_cached(found.len() as u64, expected.len() as u64);
 }
 
 fn range_of(checkpoint: &Checkpoint, name: &str) -> Range<usize> {
@@ -64,59 +89,47 @@ fn each_method_reads_the_pages_of_a_tensor_and_no_others() {
     if skips_when_emulated("qemu-user ignores madvise") {
         return;
     }
-    despite_reclaim(|| {
-        let folder = folder();
-        let path = folder.path().join("model.safetensors");
-        let size = write(&path, UNALIGNED).len() as u64;
-        for method in [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map] {
-            let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().warm_method(method)).unwrap();
-            let (all, range) = (Selection::all(&checkpoint), range_of(&checkpoint, "b"));
-            all.evict().unwrap();
-            assert_eq!((cached(&path).len(), all.resident_bytes().unwrap()), (0, 0));
+    let folder = folder();
+    let path = folder.path().join("model.safetensors");
+    let size = write(&path, UNALIGNED).len() as u64;
+    for method in [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map] {
+        let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().warm_method(method)).unwrap();
+        let (all, range) = (Selection::all(&checkpoint), range_of(&checkpoint, "b"));
+        all.evict().unwrap();
+        assert_eq!((cached(&path).len(), all.resident_bytes().unwrap()), (0, 0));
 
-            let chosen = Selection::named(&checkpoint, ["b", "b"]).unwrap();
-            let progress = chosen.warm().unwrap().wait().unwrap();
-            assert_eq!(
-                (progress.total_bytes(), progress.bytes_read()),
-                (range.len() as u64, range.len() as u64)
-            );
-            assert_cached((method, cached(&path)), (method, Vec::from_iter(touched_by(&range))));
-            assert_cached(chosen.resident_bytes().unwrap(), range.len() as u64);
+        let chosen = Selection::named(&checkpoint, ["b", "b"]).unwrap();
+        let progress = chosen.warm().unwrap().wait().unwrap();
+        assert_eq!((progress.total_bytes(), progress.bytes_read()), (range.len() as u64, range.len() as u64));
+        assert_cached_pages(&path, touched_by(&range));
+        assert_cached(chosen.resident_bytes().unwrap(), range.len() as u64);
 
-            let resident = (touched_by(&range).len() * page()) as u64;
-            let progress = checkpoint.warm().unwrap().wait_timeout(Duration::MAX).unwrap();
-            assert_cached(
-                (progress.bytes_read(), progress.bytes_already_resident()),
-                (size - resident, resident),
-            );
-            assert_cached(all.resident_bytes().unwrap(), size);
-        }
-    });
+        let resident = (touched_by(&range).len() * page()) as u64;
+        let progress = checkpoint.warm().unwrap().wait_timeout(Duration::MAX).unwrap();
+        assert_eq!(progress.bytes_read() + progress.bytes_already_resident(), size);
+        assert_cached(progress.bytes_already_resident(), resident);
+        assert_cached(all.resident_bytes().unwrap(), size);
+    }
 }
 
 #[test]
 fn a_strided_view_warms_and_evicts_only_its_own_columns() {
-    despite_reclaim(|| {
-        let folder = folder();
-        let (path, row) = (folder.path().join("model.safetensors"), 16 * page());
-        write(&path, &[("t", &[64, row])]);
-        let checkpoint = Checkpoint::open(&path).unwrap();
-        let start = range_of(&checkpoint, "t").start + row / 4;
-        let runs = || (0..64).map(|number| start + number * row..start + number * row + row / 4);
-        let view = Selection::of([checkpoint.tensor("t").unwrap().partition(1, 1, 4).unwrap()]);
-        Selection::all(&checkpoint).evict().unwrap();
-        assert_eq!(view.warm().unwrap().wait().unwrap().bytes_read(), 16 * row as u64);
-        assert_cached(cached(&path), Vec::from_iter(runs().flat_map(|run| touched_by(&run))));
-        view.evict().unwrap();
-        assert_cached(
-            cached(&path),
-            Vec::from_iter(runs().flat_map(|run| [run.start / page(), run.end / page()])),
-        );
+    let folder = folder();
+    let (path, row) = (folder.path().join("model.safetensors"), 16 * page());
+    write(&path, &[("t", &[64, row])]);
+    let checkpoint = Checkpoint::open(&path).unwrap();
+    let start = range_of(&checkpoint, "t").start + row / 4;
+    let runs = || (0..64).map(|number| start + number * row..start + number * row + row / 4);
+    let view = Selection::of([checkpoint.tensor("t").unwrap().partition(1, 1, 4).unwrap()]);
+    Selection::all(&checkpoint).evict().unwrap();
+    assert_eq!(view.warm().unwrap().wait().unwrap().bytes_read(), 16 * row as u64);
+    assert_cached_pages(&path, runs().flat_map(|run| touched_by(&run)));
+    view.evict().unwrap();
+    assert_cached_pages(&path, runs().flat_map(|run| [run.start / page(), run.end / page()]));
 
-        checkpoint.warm().unwrap().wait().unwrap();
-        Selection::of([checkpoint.tensor("t").unwrap().narrow(1, 1, 100).unwrap()]).evict().unwrap();
-        assert_cached(cached(&path).len(), 64 * 16 + 1);
-    });
+    checkpoint.warm().unwrap().wait().unwrap();
+    Selection::of([checkpoint.tensor("t").unwrap().narrow(1, 1, 100).unwrap()]).evict().unwrap();
+    assert_cached(cached(&path).len() as u64, 64 * 16 + 1);
 }
 
 #[test]
@@ -124,29 +137,27 @@ fn evicting_frees_exactly_the_pages_inside_a_tensor_and_it_reads_back() {
     if skips_when_emulated("qemu-user ignores madvise") {
         return;
     }
-    despite_reclaim(|| {
-        for name in ["b", "c"] {
-            let folder = folder();
-            let path = folder.path().join("model.safetensors");
-            let bytes = write(&path, UNALIGNED);
-            let checkpoint = Checkpoint::open(&path).unwrap();
-            let (tensor, range) = (checkpoint.tensor(name).unwrap(), range_of(&checkpoint, name));
-            let mapped = tensor.map().unwrap();
-            // SAFETY: nothing changes the file.
-            let mapped = unsafe { mapped.as_slice() };
-            let inside = range.start.div_ceil(page())..range.end / page();
-            // First the pages are as the writer left them, and then they are huge ones.
-            for _ in 0..2 {
-                assert!(mapped == &bytes[range.clone()]);
-                Selection::of([tensor.clone()]).evict().unwrap();
-                let kept = (0..bytes.len().div_ceil(page())).filter(|number| !inside.contains(number));
-                assert_cached(cached(&path), Vec::from_iter(kept));
-                assert!(bytes_of(&tensor) == bytes[range.clone()]);
-                Selection::all(&checkpoint).evict().unwrap();
-                checkpoint.warm().unwrap().wait().unwrap();
-            }
+    for name in ["b", "c"] {
+        let folder = folder();
+        let path = folder.path().join("model.safetensors");
+        let bytes = write(&path, UNALIGNED);
+        let checkpoint = Checkpoint::open(&path).unwrap();
+        let (tensor, range) = (checkpoint.tensor(name).unwrap(), range_of(&checkpoint, name));
+        let mapped = tensor.map().unwrap();
+        // SAFETY: nothing changes the file.
+        let mapped = unsafe { mapped.as_slice() };
+        let inside = range.start.div_ceil(page())..range.end / page();
+        // First the pages are as the writer left them, and then they are huge ones.
+        for _ in 0..2 {
+            assert!(mapped == &bytes[range.clone()]);
+            Selection::of([tensor.clone()]).evict().unwrap();
+            let kept = (0..bytes.len().div_ceil(page())).filter(|number| !inside.contains(number));
+            assert_cached_pages(&path, kept);
+            assert!(bytes_of(&tensor) == bytes[range.clone()]);
+            Selection::all(&checkpoint).evict().unwrap();
+            checkpoint.warm().unwrap().wait().unwrap();
         }
-    });
+    }
 }
 
 #[test]
@@ -154,28 +165,26 @@ fn first_use_warms_a_shard_or_its_siblings_too() {
     if skips_when_emulated("qemu-user ignores madvise") {
         return;
     }
-    despite_reclaim(|| {
-        let folder = folder();
-        let shards: [PathBuf; 2] =
-            [1, 2].map(|number| folder.path().join(format!("m-0000{number}-of-00002.safetensors")));
-        let pages = write(&shards[0], &[("a", &[3 * MIB])]).len().div_ceil(page());
-        write(&shards[1], &[("b", &[3 * MIB])]);
-        for (mode, expected) in
-            [(WarmOnUse::Off, [0, 0]), (WarmOnUse::Shard, [0, pages]), (WarmOnUse::Siblings, [pages; 2])]
-        {
-            let checkpoint =
-                Checkpoint::open_with(folder.path(), &OpenOptions::new().warm_on_use(mode)).unwrap();
-            Selection::all(&checkpoint).evict().unwrap();
-            assert_eq!(Selection::named(&checkpoint, ["a"]).unwrap().resident_bytes().unwrap(), 0);
-            checkpoint.tensor("b").unwrap();
-            assert_cached((mode, cached(&shards[1]).len()), (mode, expected[1]));
-            let arrives = |_| {
-                std::thread::sleep(Duration::from_millis(10));
-                cached(&shards[0]).len() == expected[0]
-            };
-            assert_cached((mode, (0..3000).any(arrives)), (mode, true));
+    let folder = folder();
+    let shards: [PathBuf; 2] =
+        [1, 2].map(|number| folder.path().join(format!("m-0000{number}-of-00002.safetensors")));
+    let pages = write(&shards[0], &[("a", &[3 * MIB])]).len().div_ceil(page());
+    write(&shards[1], &[("b", &[3 * MIB])]);
+    for (mode, expected) in
+        [(WarmOnUse::Off, [0, 0]), (WarmOnUse::Shard, [0, pages]), (WarmOnUse::Siblings, [pages; 2])]
+    {
+        let checkpoint = Checkpoint::open_with(folder.path(), &OpenOptions::new().warm_on_use(mode)).unwrap();
+        Selection::all(&checkpoint).evict().unwrap();
+        assert_eq!(Selection::named(&checkpoint, ["a"]).unwrap().resident_bytes().unwrap(), 0);
+        checkpoint.tensor("b").unwrap();
+        assert_cached(cached(&shards[1]).len() as u64, expected[1] as u64);
+        // The sibling is warmed in the background.
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while cached(&shards[0]).len() < expected[0] && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
         }
-    });
+        assert_cached(cached(&shards[0]).len() as u64, expected[0] as u64);
+    }
 }
 
 #[test]

@@ -111,20 +111,30 @@ class ProductsTest {
         }
     }
 
+    /** The JIT allocates a little at moments of its own, so the child runs without it. */
     @Test
-    fun `a steady product allocates nothing`() = Checkpoint.open(large()).use { checkpoint ->
-        val matrix = checkpoint.loadTensorStorage("w")
-        val x = FloatArray(500)
-        val dst = FloatArray(700)
-        val threads = ManagementFactory.getThreadMXBean() as ThreadMXBean
-        val allocated = List(3) {
-            val before = threads.currentThreadAllocatedBytes
-            repeat(30) {
-                matrix.dotRows(x, dst)
-                matrix.dotRows(200, 300, x, 0, dst, 150)
+    fun `a steady product allocates nothing`() {
+        assertEquals("0 bytes", runInChildJvm(SteadyProduct::class, large(), flags = listOf("-Xint")))
+    }
+
+    object SteadyProduct {
+        @JvmStatic
+        fun main(arguments: Array<String>) = Checkpoint.open(Path.of(arguments[0])).use { checkpoint ->
+            val matrix = checkpoint.loadTensorStorage("w")
+            val x = FloatArray(500)
+            val dst = FloatArray(700)
+            val threads = ManagementFactory.getThreadMXBean() as ThreadMXBean
+            fun allocatedByProducts(): Long {
+                val before = threads.currentThreadAllocatedBytes
+                repeat(30) {
+                    matrix.dotRows(x, dst)
+                    matrix.dotRows(200, 300, x, 0, dst, 150)
+                }
+                return threads.currentThreadAllocatedBytes - before
             }
-            threads.currentThreadAllocatedBytes - before
+            // The first calls load classes.
+            allocatedByProducts()
+            println("${allocatedByProducts()} bytes")
         }
-        assertEquals(0, allocated.min())
     }
 }

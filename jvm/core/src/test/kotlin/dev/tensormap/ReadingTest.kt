@@ -93,14 +93,19 @@ class ReadingTest {
     fun `a steady gather allocates nothing, on the caller or on the workers that share it`() {
         assumeFalse(IS_EMULATED, "an emulated gather is so slow that the workers end between two of them")
         val file = Table.write(folder.resolve("table.safetensors"))
-        val flags = listOf("-XX:ActiveProcessorCount=4")
-        assertEquals("0 bytes with 3 workers", runInChildJvm(SteadyGather::class, file, flags = flags))
+        // The JIT allocates a little at moments of its own.
+        val flags = listOf("-Xint", "-XX:ActiveProcessorCount=4")
+        assertEquals("0 objects a round with 3 workers", runInChildJvm(SteadyGather::class, file, flags = flags))
         // Where arrays are pinned, the core's own threads share the work.
         val pinning = runInChildJvm(SteadyGather::class, file, flags = flags + "-XX:-CheckJNICalls")
-        assertEquals("0 bytes", pinning.substringBefore(" with"))
+        assertEquals("0 objects a round", pinning.substringBefore(" with"))
     }
 
+    /** A worker may load a class at its first task, whenever that comes. So this counts what every round allocates. */
     object SteadyGather {
+        private const val ROUNDS = 200
+        private const val SMALLEST_OBJECT_BYTES = 16
+
         @JvmStatic
         fun main(arguments: Array<String>) = Checkpoint.open(Path.of(arguments[0]), OpenOptions().threads(4)).use { checkpoint ->
             val tensor = checkpoint.loadTensorStorage("t")
@@ -118,16 +123,14 @@ class ReadingTest {
             val threads = ManagementFactory.getThreadMXBean() as com.sun.management.ThreadMXBean
             val workers = threads.getThreadInfo(threads.allThreadIds).filter { it?.threadName == "tensormap-reader" }
             val workerIds = workers.map { it.threadId }.toLongArray()
-            val allocated = List(5) {
-                val workersBefore = threads.getThreadAllocatedBytes(workerIds).sum()
-                val before = threads.currentThreadAllocatedBytes
-                repeat(5) { gather() }
-                threads.currentThreadAllocatedBytes - before + threads.getThreadAllocatedBytes(workerIds).sum() - workersBefore
-            }
+            val workersBefore = threads.getThreadAllocatedBytes(workerIds).sum()
+            val before = threads.currentThreadAllocatedBytes
+            repeat(ROUNDS) { gather() }
+            val allocated = threads.currentThreadAllocatedBytes - before + threads.getThreadAllocatedBytes(workerIds).sum() - workersBefore
             for (offset in floats.indices) {
                 check(floats[offset] == Table.valueAt(rows[offset / Table.ROW_LENGTH] * Table.ROW_LENGTH + offset % Table.ROW_LENGTH))
             }
-            println("${allocated.min()} bytes with ${workers.size} workers")
+            println("${allocated / ROUNDS / SMALLEST_OBJECT_BYTES} objects a round with ${workers.size} workers")
         }
     }
 

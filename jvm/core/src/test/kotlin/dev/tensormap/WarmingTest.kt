@@ -9,6 +9,7 @@ import dev.tensormap.support.descriptorsUnder
 import dev.tensormap.support.mappingsUnder
 import dev.tensormap.support.runInChildJvm
 import dev.tensormap.support.writeSafetensors
+import org.junit.jupiter.api.Assumptions.assumeFalse
 import org.junit.jupiter.api.Assumptions.assumeTrue
 import org.junit.jupiter.api.condition.OS
 import org.junit.jupiter.api.extension.AnnotatedElementContext
@@ -17,16 +18,10 @@ import org.junit.jupiter.api.io.TempDir
 import org.junit.jupiter.api.io.TempDirFactory
 import java.io.IOException
 import java.io.RandomAccessFile
-import java.nio.ByteBuffer
-import java.nio.MappedByteBuffer
-import java.nio.channels.FileChannel
 import java.nio.file.Files
 import java.nio.file.Path
-import java.nio.file.StandardOpenOption.CREATE_NEW
-import java.nio.file.StandardOpenOption.DELETE_ON_CLOSE
-import java.nio.file.StandardOpenOption.READ
-import java.nio.file.StandardOpenOption.WRITE
 import java.time.Duration
+import java.time.Instant
 import kotlin.io.path.fileSize
 import kotlin.io.path.readLines
 import kotlin.test.Test
@@ -51,40 +46,20 @@ class WarmingTest {
     @TempDir(factory = OnDisk::class)
     lateinit var folder: Path
 
-    /** A failed assertion that pages are cached, which is the only kind that the system can cause by taking them back. */
-    private class NotCached(cause: AssertionError) : AssertionError(cause.message, cause)
-
-    private fun whileCached(assertions: () -> Unit) = try {
-        assertions()
-    } catch (failure: AssertionError) {
-        throw NotCached(failure)
-    }
-
-    /** A file that is cached now and that nothing will touch. The mapping serves only to ask whether it still is. */
-    private fun cachedControlFile(): MappedByteBuffer =
-        FileChannel.open(folder.resolve("control"), CREATE_NEW, READ, WRITE, DELETE_ON_CLOSE).use {
-            it.write(ByteBuffer.allocate(4 * MIB.toInt()))
-            it.force(true)
-            it.map(FileChannel.MapMode.READ_ONLY, 0, it.size())
-        }
-
-    /** DAMON takes a few pages here and there although memory is plentiful, so the control file may keep all of its own. */
+    /** DAMON takes cached pages back although memory is plentiful. */
     private val runsDamon = Path.of("/sys/kernel/mm/damon/admin/kdamonds/0/state").let { Files.isReadable(it) && "on" in it.readLines() }
 
-    /** Runs [test] on uncached tensors of 4 MiB. It runs again only after [NotCached], and on a sign that the system takes pages. */
+    /** Reclaim only takes pages away, so too many bytes always fail. Too few leave the test undecided where DAMON runs. */
+    private fun assertCached(expected: Long, found: Long) {
+        assumeFalse(found < expected && runsDamon, "$found of $expected bytes are cached, and DAMON may have taken the rest")
+        assertEquals(expected, found)
+    }
+
+    /** Runs [test] on uncached tensors of 4 MiB. */
     private fun withCold(vararg names: String, test: (Checkpoint) -> Unit) {
         assumeTrue(OS.LINUX.isCurrentOs && !IS_EMULATED, "it needs Linux's page cache, and qemu-user ignores madvise")
-        val file = folder.resolve("model.safetensors")
-        for (attemptsLeft in 3 downTo 0) {
-            val control = cachedControlFile()
-            Files.deleteIfExists(file)
-            writeSafetensors(file, *names.map { counting(it, 64, 16384) }.toTypedArray())
-            try {
-                return Checkpoint.open(folder).use { test(it.apply { evict() }) }
-            } catch (failure: NotCached) {
-                if (attemptsLeft == 0 || (control.isLoaded && !runsDamon)) throw failure
-            }
-        }
+        writeSafetensors(folder.resolve("model.safetensors"), *names.map { counting(it, 64, 16384) }.toTypedArray())
+        Checkpoint.open(folder).use { test(it.apply { evict() }) }
     }
 
     /** A hole of 16 GiB, which one thread takes many seconds to read. */
@@ -104,17 +79,18 @@ class WarmingTest {
         val before = checkpoint.residentBytes()
         val all = checkpoint.warm()
         assertTrue(all.await(Duration.ofDays(1_000_000)))
-        whileCached { assertEquals(size - before to before, all.bytesRead to all.bytesAlreadyResident) }
+        assertEquals(size, all.bytesRead + all.bytesAlreadyResident)
+        assertCached(before, all.bytesAlreadyResident)
         assertEquals(listOf(true, false, false), listOf(all.isDone, all.isCancelled, all.isLimitedByMemory))
         assertEquals(1.0, all.progress)
-        whileCached { assertEquals(size, checkpoint.residentBytes()) }
+        assertCached(size, checkpoint.residentBytes())
     }
 
     @Test
     fun `a rank warms its own slices`() = withCold("a", "b") { checkpoint ->
         val slices = listOf(checkpoint.loadTensorStorage("a").partition(0, 1, 2), checkpoint.loadTensorStorage("b").partition(1, 1, 2))
         checkpoint.warm(slices).await()
-        whileCached { assertEquals(4 * MIB, checkpoint.residentBytes(slices)) }
+        assertCached(4 * MIB, checkpoint.residentBytes(slices))
         assertTrue(checkpoint.loadTensorStorage("a").partition(0, 0, 2).residentBytes() <= EDGES)
         checkpoint.evict(slices)
         assertTrue(slices[0].residentBytes() <= EDGES)
@@ -130,7 +106,7 @@ class WarmingTest {
         assertTrue((0 until floats.limit()).all { floats[it] == it.toFloat() })
         tensor.evict()
         assertTrue(tensor.residentBytes() <= EDGES)
-        whileCached { assertEquals(8 * MIB, checkpoint.residentBytes(listOf("a", "c"))) }
+        assertCached(8 * MIB, checkpoint.residentBytes(listOf("a", "c")))
         assertTrue((0 until floats.limit()).all { floats[it] == it.toFloat() })
     }
 
@@ -212,8 +188,9 @@ class WarmingTest {
         val names = checkpoint.tensors.map { it.name }
         for ((position, tensor) in checkpoint.stream().readAhead(MIB).evictBehind().withIndex()) {
             val window = names.drop(position).take(2)
-            val arrives = (1..3000).any { Thread.sleep(10).let { checkpoint.residentBytes(window) == window.size * 4 * MIB } }
-            whileCached { assertTrue(arrives) }
+            val deadline = Instant.now().plusSeconds(30)
+            while (checkpoint.residentBytes(window) < window.size * 4 * MIB && Instant.now() < deadline) Thread.sleep(10)
+            assertCached(window.size * 4 * MIB, checkpoint.residentBytes(window))
             assertTrue(checkpoint.residentBytes(names - window.toSet()) <= 5 * EDGES)
             assertEquals(tensor.elementCount - 1f, tensor.toFloatArray().last())
         }
@@ -244,13 +221,13 @@ class WarmingTest {
             flags = flags.asList(),
             environment = mapOf("TENSORMAP_WARM" to variable, "TENSORMAP_DEBUG" to null),
         )
-        val warmed = run("shard")
-        whileCached { assertEquals("resident ${4 * MIB}", warmed) }
+        fun residentIn(output: String) = output.lines().single { it.startsWith("resident ") }.substringAfter(' ').toLong()
+        assertCached(4 * MIB, residentIn(run("shard")))
         assertEquals("resident 0", run("shard", "-Dtensormap.warm=shard", arguments = listOf(folder, "off")))
         val properties = listOf("warm=shard", "warm.threads=3", "warm.method=read", "debug=true")
         val log = run("off", *properties.map { "-Dtensormap.$it" }.toTypedArray())
         for (words in listOf("method Read, 3 threads", "were read")) assertContains(log, words)
-        whileCached { assertContains(log, "resident ${4 * MIB}") }
+        assertCached(4 * MIB, residentIn(log))
         assertContains(run("yes"), "TENSORMAP_WARM is 'yes'")
         assertContains(run("off", "-Dtensormap.warm.threads=-1"), "tensormap.warm.threads is '-1'")
     }
