@@ -66,6 +66,7 @@ pub use crate::catalog::{Array, Metadata, Quantization, Value};
 pub use crate::checkpoint::{Checkpoint, OpenOptions, TensorInfo, find_cached};
 pub use crate::dtype::DType;
 pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::kernels::Precision;
 pub use crate::shard::{WarmMethod, WarmOnUse};
 pub use crate::sink::options::WriteOptions;
 pub use crate::store::{ReadMethod, Source};

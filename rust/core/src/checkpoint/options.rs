@@ -1,6 +1,7 @@
 //! The choices that can be made when a checkpoint is opened.
 
 use crate::error::{Error, Result};
+use crate::kernels::Precision;
 use crate::shard::{Settings, WarmMethod, WarmOnUse, WarmSettings};
 use crate::store::ReadMethod;
 
@@ -10,6 +11,7 @@ pub struct OpenOptions {
     allow_missing_shards: bool,
     verify_on_load: Option<bool>,
     threads: usize,
+    precision: Precision,
     read_method: Option<ReadMethod>,
     /// For when neither the caller nor the environment chooses.
     pub(crate) default_read_method: Option<ReadMethod>,
@@ -48,6 +50,13 @@ impl OpenOptions {
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = threads;
+        self
+    }
+
+    /// How matrix multiplications round their vectors. The default is [`Precision::Int16`].
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
         self
     }
 
@@ -92,6 +101,7 @@ impl OpenOptions {
             allow_missing_shards: self.allow_missing_shards,
             verify_on_load: self.verify_on_load,
             threads: if self.threads == 0 { defaults.threads } else { self.threads },
+            precision: self.precision,
             read_method: READ_METHOD
                 .resolve(self.read_method, self.default_read_method.unwrap_or(defaults.read_method))?,
             warm: WarmSettings {

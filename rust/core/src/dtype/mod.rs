@@ -11,12 +11,11 @@ mod tests;
 mod value_rules;
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use self::table::{Row, TABLE};
 pub(crate) use self::value_rules::ValueRules;
 pub(crate) use crate::kernels::Decoder;
-use crate::kernels::vector::Backend;
+use crate::kernels::Kernels;
 
 /// How a tensor's elements are stored: alone, or in blocks that share bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,16 +66,12 @@ impl DType {
 
     /// The fastest decoder to f32 on this CPU, if the dtype has real values.
     pub(crate) fn float_decoder(self) -> Option<Decoder<f32>> {
-        static FASTEST: LazyLock<Vec<Option<Decoder<f32>>>> = LazyLock::new(|| {
-            let backend = Backend::available().next();
-            // At debug level this would start the JVM's logging framework before the first row.
-            log::trace!("decoding with {} kernels", backend.map_or("scalar", |backend| backend.name));
-            TABLE
-                .iter()
-                .map(|row| backend.and_then(|backend| backend.decoder(row.name)).or(row.floats))
-                .collect()
-        });
-        FASTEST[usize::from(self.0)]
+        Kernels::get()[self].decode
+    }
+
+    /// The portable decoder to f32, which defines its values.
+    pub(crate) fn reference_decoder(self) -> Option<Decoder<f32>> {
+        self.row().floats
     }
 
     /// The decoder to i64, for integers and BOOL. U64 keeps its bits.
@@ -89,8 +84,13 @@ impl DType {
         self.row().swapper
     }
 
+    /// Its place in [`all`](Self::all).
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+
     fn row(self) -> &'static Row {
-        &TABLE[usize::from(self.0)]
+        &TABLE[self.index()]
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::{Backend, DType, Decoder};
+use super::{DType, Decoder, Kernels};
 
 /// Written by `tests/generate/dtypes.py`, which also describes [`reference_input`].
 const REFERENCE: &str = include_str!("../../../../tests/fixtures/dtypes.json");
@@ -44,11 +44,15 @@ fn assert_same(dtype: DType, found: &[f32], expected: &[f32], context: &str) {
     }
 }
 
+fn vector_back_ends() -> impl Iterator<Item = Kernels> {
+    Kernels::available().filter(|kernels| kernels.name != "scalar")
+}
+
 /// Calls `check` with the back end's name, the dtype, its kernel and its scalar decoder.
 fn for_each_kernel(check: impl Fn(&str, DType, Decoder<f32>, Decoder<f32>)) {
-    for backend in Backend::available() {
+    for backend in vector_back_ends() {
         for dtype in DType::all() {
-            if let Some(kernel) = backend.decoder(dtype.name()) {
+            if let Some(kernel) = backend[dtype].decode {
                 check(backend.name, dtype, kernel, dtype.row().floats.unwrap());
             }
         }
@@ -87,16 +91,18 @@ fn nans_keep_their_sign_and_payload() {
 
 #[test]
 fn every_back_end_has_the_hot_and_the_quantised_dtypes() {
-    let names: Vec<_> = Backend::available().map(|backend| backend.name).collect();
+    let names: Vec<_> = vector_back_ends().map(|backend| backend.name).collect();
     // Past the test harness's capture, so that a back end which this CPU lacks is never skipped in silence.
     writeln!(std::io::stderr(), "vector back ends tested on this CPU: {names:?}").unwrap();
-    assert_eq!(names.contains(&"NEON"), cfg!(all(target_arch = "aarch64", target_endian = "little")));
+    assert_eq!(names.contains(&"neon"), cfg!(all(target_arch = "aarch64", target_endian = "little")));
 
-    for backend in Backend::available() {
+    for backend in vector_back_ends() {
         for dtype in DType::all() {
             let hot = ["F16", "BF16", "F32", "F4"].contains(&dtype.name()) || dtype.name().starts_with("F8_");
             if hot || dtype.is_quantized() {
-                assert!(backend.decoder(dtype.name()).is_some(), "{} lacks {dtype}", backend.name);
+                let is_scalar =
+                    std::ptr::fn_addr_eq(backend[dtype].decode.unwrap(), dtype.row().floats.unwrap());
+                assert!(!is_scalar, "{} lacks {dtype}", backend.name);
             }
         }
     }

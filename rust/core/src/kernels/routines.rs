@@ -2,10 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::LazyLock;
-
-use super::scalar::{rescale, transpose, unpack};
-use super::vector::Backend;
+use super::Kernels;
+use super::scalar::{gemv, rescale, transpose, unpack};
 
 /// Each `src` holds at least as many fields as `dst` has room for, and starts with the first.
 #[derive(Clone, Copy)]
@@ -28,6 +26,11 @@ pub(crate) struct Routines {
     pub rescale_each: fn(values: &mut [f32], zeros: &[f32], scales: &[f32]),
     /// Copies `src`, a matrix of 4-byte items, to `dst` with its rows as columns.
     pub transpose_words: fn(src: &[u8], shape: Transposition, dst: &mut [u8]),
+    /// See [`transpose::nibbles`].
+    pub transpose_nibbles: fn(src: &[u8], step: usize, width: usize, dst: &mut [u32]),
+    /// Whether the largest size in each [`BLOCK`](super::BLOCK) is zero, or from 1e-20 to 1e20. A kernel that scales a
+    /// block's sum, and not each weight, may overflow or underflow on anything else.
+    pub has_moderate_blocks: fn(x: &[f32]) -> bool,
     /// Hints that `bytes` are about to be read.
     pub prefetch: fn(bytes: &[u8]),
     /// Copies to memory that is not read soon. Where it can, it does not first fetch the lines that it fills.
@@ -44,26 +47,14 @@ impl Routines {
         rescale_groups: rescale::groups,
         rescale_each: rescale::each,
         transpose_words: transpose::items::<4>,
+        transpose_nibbles: transpose::nibbles,
+        has_moderate_blocks: gemv::has_moderate_blocks,
         prefetch: |_| {},
         copy_past_cache: |src, dst| dst.copy_from_slice(src),
     };
 
-    /// Whether to decode aside and then [`copy_past_cache`](Self::copy_past_cache), as on AMD's Zen 3 and later.
-    /// An Intel Xeon and a Zen 1 are twice as fast with ordinary stores, which overlap the decoding.
-    pub(crate) fn gains_by_copying_past_cache() -> bool {
-        // Only AMD's CPUs have SSE4a, and they have had VAES since Zen 3.
-        #[cfg(target_arch = "x86_64")]
-        return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("vaes");
-        #[cfg(not(target_arch = "x86_64"))]
-        false
-    }
-
-    /// The fastest on this CPU.
     pub(crate) fn get() -> &'static Self {
-        static FASTEST: LazyLock<Routines> = LazyLock::new(|| {
-            Backend::available().next().map_or(Routines::SCALAR, |backend| backend.routines)
-        });
-        &FASTEST
+        &Kernels::get().routines
     }
 }
 

@@ -1,6 +1,7 @@
 //! The choices under which a checkpoint was opened, after its options, the environment and the defaults have had
 //! their say.
 
+use crate::kernels::Precision;
 use crate::store::ReadMethod;
 use crate::support::parallel;
 
@@ -11,6 +12,7 @@ pub(crate) struct Settings {
     pub verify_on_load: Option<bool>,
     /// For work that the CPU bounds. At least one.
     pub threads: usize,
+    pub precision: Precision,
     pub read_method: ReadMethod,
     pub warm: WarmSettings,
 }
@@ -29,6 +31,7 @@ impl Default for Settings {
             allow_missing_shards: false,
             verify_on_load: None,
             threads: parallel::cores(),
+            precision: Precision::default(),
             read_method: ReadMethod::Read,
             warm: WarmSettings::default(),
         }

@@ -7,6 +7,7 @@ use super::{Kind, Tensor};
 use crate::catalog::Shape;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::kernels::{CodeSpan, SPAN};
 use crate::layout::Elements;
 use crate::store::{ByteRows, ReadAt, checked_range, read_each};
 use crate::support::scratch::with_scratch;
@@ -65,10 +66,35 @@ pub(crate) trait Derivation: Send + Sync {
     /// Visits the parts that `tile` is read from, each with the bytes of it that are needed, or `None` for all.
     fn for_each_input(&self, tile: &Tile, visit: &mut dyn FnMut(&Tensor, Option<ByteRows>));
 
-    /// Sets each of `sums` to a row of `tile` times `x`, if it has a kernel that does so without storing the floats.
-    /// `x` is as for a dot kernel of [`Products`](crate::kernels::Products).
-    fn dot(&self, _tile: &Tile, _x: &[f32], _sums: &mut [f64]) -> Option<Result<()>> {
-        None
+    /// A way to multiply by `view` without computing its floats, if it has one. The products run along its rows, or if
+    /// `is_transposed` down its columns.
+    fn shortcut(&self, _view: &Tile, _is_transposed: bool) -> Result<Option<Shortcut<'_>>> {
+        Ok(None)
+    }
+}
+
+/// Both kinds take tiles of the view that start at whole [`SPAN`]s of its products.
+pub(crate) enum Shortcut<'a> {
+    Dot(DerivedDot<'a>),
+    CodeSpans(CodeSpans<'a>),
+}
+
+/// Sets a sum for each row of a tile. The vector is as for a [`Dot`](crate::kernels::Dot).
+pub(crate) type DerivedDot<'a> = Box<dyn Fn(&Tile, &[f32], &mut [f64]) -> Result<()> + Sync + 'a>;
+
+/// Fills bytes with a row of [`CodeSpan`]s for each product of a tile.
+type ReadSpans<'a> = Box<dyn Fn(&Tile, &mut [u8]) -> Result<()> + Sync + 'a>;
+
+pub(crate) struct CodeSpans<'a> {
+    /// 4 or 8.
+    pub bits: u32,
+    pub read: ReadSpans<'a>,
+}
+
+impl CodeSpans<'_> {
+    pub(super) fn row_bytes(&self, terms: usize) -> usize {
+        let span_bytes = if self.bits == 4 { size_of::<CodeSpan<128>>() } else { size_of::<CodeSpan<256>>() };
+        terms.div_ceil(SPAN) * span_bytes
     }
 }
 

@@ -28,7 +28,7 @@ use std::sync::atomic::AtomicU64;
 use self::codes::Meaning;
 use self::concat::Concat;
 use self::derived::Derived;
-pub(crate) use self::derived::{Derivation, Tile};
+pub(crate) use self::derived::{CodeSpans, Derivation, DerivedDot, Shortcut, Tile};
 pub(crate) use self::digests::Job;
 pub(crate) use self::extents::Holder;
 use self::given::Given;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tensormap::{Checkpoint, DType, ErrorKind, OpenOptions, ReadMethod, Tensor};
+use tensormap::{Checkpoint, DType, ErrorKind, OpenOptions, Precision, ReadMethod, Tensor};
 
 use crate::support::*;
 
@@ -67,6 +67,88 @@ fn the_result_depends_on_neither_the_threads_nor_the_way_of_reading() {
     }
 }
 
+/// Random Q8_0 weights, as a tensor of a checkpoint with this precision.
+fn q8_0(folder: &Path, [rows, columns]: [u64; 2], precision: Precision, threads: usize) -> Tensor {
+    let path = folder.join(format!("{rows}x{columns}.zt"));
+    if !path.exists() {
+        let random = &mut Rng::with_seed(4);
+        // Each scale is an F16 from 2^-10 to 2^-9.
+        let mut byte = |at: u64| if at % 34 == 1 { 0x14 } else { random.u8(..) };
+        let bytes: Vec<_> = (0..rows * columns / 32 * 34).map(&mut byte).collect();
+        let tensor = Tensor::from_source("t", DType::Q8_0, &[rows, columns], Arc::new(bytes)).unwrap();
+        let mut writer = tensormap::CheckpointWriter::create(&path, &tensormap::WriteOptions::new()).unwrap();
+        writer.write_tensor("t", &tensor).unwrap();
+        writer.commit().unwrap();
+    }
+    let options = OpenOptions::new().precision(precision).threads(threads);
+    Checkpoint::open_with(path, &options).unwrap().tensor("t").unwrap()
+}
+
+const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Int16, Precision::Int8];
+
+#[cfg(feature = "zt")]
+#[test]
+fn each_precision_keeps_its_bound_whatever_the_threads() {
+    let folder = tempfile::tempdir().unwrap();
+    for (shape, precision) in
+        [[203, 576], [5, 9248]].into_iter().flat_map(|shape| PRECISIONS.map(|it| (shape, it)))
+    {
+        let [alone, shared] = [1, 3].map(|threads| {
+            let matrix = q8_0(folder.path(), shape, precision, threads);
+            assert_products_within(&matrix, &floats_of(&matrix), precision)
+        });
+        assert_eq!(bits(&alone), bits(&shared), "{shape:?} {precision:?}");
+    }
+}
+
+#[cfg(feature = "zt")]
+#[test]
+fn outliers_and_values_that_are_not_finite_give_what_floats_do() {
+    let folder = tempfile::tempdir().unwrap();
+    for (precision, count) in
+        PRECISIONS.into_iter().flat_map(|precision| [1, 9].map(|count| (precision, count)))
+    {
+        let matrix = q8_0(folder.path(), [6, 96], precision, 1);
+        let weights = floats_of(&matrix);
+        let specials =
+            [(1.0, 1e4), (1.0, 3e36), (3e36, 3e36), (1e-30, 0.0), (1.0, f32::NAN), (1.0, f32::INFINITY)];
+        for (scale, special) in specials {
+            let mut x: Vec<_> =
+                random_floats(&mut Rng::with_seed(5), count * 96).iter().map(|x| x * scale).collect();
+            x[40] = special;
+            let mut dst = vec![0.0; count * 6];
+            matrix.dot_rows_batch(&x, &mut dst, count).unwrap();
+            let pairs = x.chunks(96).flat_map(|x| weights.chunks(96).map(move |row| (row, x)));
+            for (found, (row, x)) in dst.into_iter().map(f64::from).zip(pairs) {
+                let exact: f64 =
+                    row.iter().zip(x).map(|(weight, x)| f64::from(*weight) * f64::from(*x)).sum();
+                let is_right = match exact.is_finite() {
+                    true => (found - exact).abs() <= error_bound(row, x, precision),
+                    false => found == exact || (found.is_nan() && exact.is_nan()),
+                };
+                assert!(is_right, "{precision:?}, {count} vectors with {special}: {found} for {exact}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_batch_of_any_size_gives_each_vector_its_results() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, weights) = write_bf16(folder.path(), &[9, 20]);
+    let matrix = open(&path, 2, ReadMethod::Map);
+    for count in [16, 17, 256, 257, 530] {
+        let x = random_floats(&mut Rng::with_seed(6), count * 20);
+        let mut dst = vec![f32::NAN; count * 9];
+        matrix.dot_rows_batch(&x, &mut dst, count).unwrap();
+        let pairs = x.chunks(20).flat_map(|x| weights.chunks(20).map(move |row| (row, x)));
+        for (found, (row, x)) in dst.into_iter().zip(pairs) {
+            let exact: f64 = row.iter().zip(x).map(|(weight, x)| f64::from(*weight) * f64::from(*x)).sum();
+            assert!((f64::from(found) - exact).abs() <= error_bound(row, x, Precision::F32), "{count}");
+        }
+    }
+}
+
 #[test]
 fn views_of_a_stack_are_multiplied_whichever_axes_they_keep() {
     let folder = tempfile::tempdir().unwrap();
@@ -85,12 +167,12 @@ fn views_of_a_stack_are_multiplied_whichever_axes_they_keep() {
 
 #[test]
 fn a_long_row_of_equal_terms_keeps_its_accuracy() {
-    let length = 1 << 21;
+    let length = 1 << 19;
     let ones = Arc::new(bytemuck::cast_slice(&vec![0x3F80u16; 2 * length]).to_vec());
-    let x = vec![0.1f32; 2 * length];
+    let x = vec![0.1f32; 7 * length];
     let wide = Tensor::from_source("w", DType::BF16, &[2, length as u64], ones.clone()).unwrap();
     let tall = Tensor::from_source("w", DType::BF16, &[length as u64, 2], ones).unwrap();
-    for (matrix, count) in [(&wide, 1), (&wide, 2), (&tall.transpose(0, 1).unwrap(), 1)] {
+    for (matrix, count) in [(&wide, 1), (&wide, 7), (&tall.transpose(0, 1).unwrap(), 1)] {
         let mut dst = vec![0.0; 2 * count];
         matrix.dot_rows_batch(&x[..count * length], &mut dst, count).unwrap();
         assert!(dst.iter().all(|sum| (sum / (0.1 * length as f32) - 1.0).abs() < 1e-5), "{dst:?}");

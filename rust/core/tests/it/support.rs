@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tensormap::{Checkpoint, Error, Result, Source, Tensor};
+use tensormap::{Checkpoint, Error, Precision, Result, Source, Tensor};
 
 pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
@@ -173,14 +173,50 @@ pub fn transposed(weights: &[f32], columns: usize) -> Vec<f32> {
     (0..columns).flat_map(|column| weights[column..].iter().step_by(columns).copied()).collect()
 }
 
-/// Checks one vector, a batch and a range of rows against sums in doubles over `weights`, which are those of `matrix`.
-/// Returns the results.
+/// Whether the back end that runs here rounds vectors at all.
+pub fn has_integer_kernels() -> bool {
+    let block = std::sync::Arc::new([&[0, 0x3C, 1][..], &[0; 31]].concat());
+    let picks_the_first = Tensor::from_source("w", tensormap::DType::Q8_0, &[1, 32], block).unwrap();
+    let mut x = [1.0; 32];
+    x[0] = 1e-6;
+    let mut dst = [f32::NAN];
+    picks_the_first.dot_rows(&x, &mut dst).unwrap();
+    dst == [0.0]
+}
+
+/// The error that `Precision` documents for one result.
+pub fn error_bound(row: &[f32], x: &[f32], precision: Precision) -> f64 {
+    let size = |value: &f32| f64::from(value.abs());
+    let rounding = |(row, x): (&[f32], &[f32])| {
+        row.iter().map(size).sum::<f64>() * x.iter().map(size).fold(0.0, f64::max)
+    };
+    let rounding: f64 = row.chunks(32).zip(x.chunks(32)).map(rounding).sum();
+    let accumulation = 1e-5 * row.iter().zip(x).map(|(weight, x)| size(weight) * size(x)).sum::<f64>();
+    match precision {
+        Precision::Int16 => accumulation + rounding / 64_000.0,
+        Precision::Int8 => accumulation + rounding / 253.0,
+        _ => accumulation,
+    }
+}
+
+/// [`assert_products_within`] for a matrix that was opened with the default precision.
 #[track_caller]
 pub fn assert_products(matrix: &Tensor, weights: &[f32]) -> Vec<f32> {
+    let may_be_integers =
+        matrix.dtype().is_quantized() || matrix.parts().is_ok_and(|parts| !parts.is_empty());
+    assert_products_within(matrix, weights, if may_be_integers { Precision::Int16 } else { Precision::F32 })
+}
+
+/// Checks one vector, a few, a batch and a range of rows against sums in doubles over `weights`, which are those of
+/// `matrix`. Returns the results.
+#[track_caller]
+pub fn assert_products_within(matrix: &Tensor, weights: &[f32], precision: Precision) -> Vec<f32> {
     let [rows, columns] = [0, 1].map(|axis| matrix.shape()[axis] as usize);
     let mut random = fastrand::Rng::with_seed(1);
     let mut all = Vec::new();
-    for (range, count) in [(0..rows, 1), (0..rows, 5), (rows / 3..rows - rows / 4, 1), (rows / 2..rows, 2)] {
+    for (range, count) in
+        [(0..rows, 1), (0..rows.min(110), 7), (rows / 3..rows - rows / 4, 1), (rows / 2..rows, 2)]
+    {
         let x = random_floats(&mut random, count * columns);
         let mut dst = vec![f32::NAN; count * range.len()];
         matrix.dot_row_range(range.start as u64..range.end as u64, &x, &mut dst, count).unwrap();
@@ -193,7 +229,7 @@ pub fn assert_products(matrix: &Tensor, weights: &[f32]) -> Vec<f32> {
             // Beyond the range of f32 there is no promise.
             let is_in_range = size < 1e38 && (size > 1e-30 || size == 0.0);
             assert!(
-                !is_in_range || error <= 1e-5 * size,
+                !is_in_range || error <= error_bound(row, &x[..columns], precision),
                 "{matrix:?}, {count} × {range:?}, at {position}: {error} of {size}"
             );
         }

@@ -3,10 +3,10 @@
 
 #![forbid(unsafe_code)]
 
+pub(super) mod gemv;
 pub(crate) mod k_quants;
 pub(crate) mod lattice;
 pub(crate) mod plain;
-pub(super) mod products;
 pub(crate) mod quants;
 pub(super) mod rescale;
 pub(crate) mod transpose;

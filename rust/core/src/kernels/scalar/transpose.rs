@@ -17,3 +17,26 @@ pub(crate) fn items<const BYTES: usize>(src: &[u8], shape: Transposition, dst: &
         }
     }
 }
+
+/// Transposes squares of eight by eight nibbles. `src` has rows of `width` words, `step` bytes apart, and `dst` as many.
+/// In each band of eight rows, nibble `a` of row `b` becomes nibble `b` of row `a`.
+#[inline(always)]
+pub(crate) fn nibbles(src: &[u8], step: usize, width: usize, dst: &mut [u32]) {
+    for (band, dst) in dst.chunks_mut(8 * width).enumerate() {
+        for (row, dst) in dst.chunks_mut(width).enumerate() {
+            let words = src[(8 * band + row) * step..].as_chunks().0;
+            dst.iter_mut().zip(words).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes));
+        }
+        // Each round swaps the two corners of smaller squares that lie off their diagonals.
+        for (side, mask) in [(4, 0x0000_FFFF), (2, 0x00FF_00FF), (1, 0x0F0F_0F0F)] {
+            for squares in dst.chunks_mut(2 * side * width) {
+                let (upper, lower) = squares.split_at_mut(side * width);
+                for (upper, lower) in upper.iter_mut().zip(lower) {
+                    let difference = (*upper >> (4 * side) ^ *lower) & mask;
+                    *upper ^= difference << (4 * side);
+                    *lower ^= difference;
+                }
+            }
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, Sink, unrolled};
+use super::lanes::{Consumer, Lanes, unrolled};
 use super::quants::levels;
 use crate::kernels::scalar::k_quants::{iq4_xs_scale, scales_and_minimums};
 use crate::kernels::scalar::quants::IQ4_LEVELS;
@@ -21,13 +21,19 @@ pub(super) fn q2_k<V: Lanes>(v: V, block: &[u8; 84], out: &mut [f32; 256]) {
     }
 }
 
+/// The 16 signed scales of a Q3_K block.
 #[inline(always)]
-pub(super) fn q3_k<V: Lanes>(v: V, block: &[u8; 110], out: &mut [f32; 256]) {
+pub(super) fn q3_k_scales<V: Lanes>(v: V, block: &[u8]) -> V::Bytes {
     let low = u64::from_le_bytes(*bytes_at(block, 96));
     let high = u64::from(u32_at(block, 104));
     let high = high | (high >> 2) << 32;
     let six_bits = v.or(v.mask(v.join(low, low >> 4), 0x0F), v.mask(v.join(high << 4, high), 0x30));
-    let scales = v.scales(v.half_at(block, 108), v.minus(six_bits, 32));
+    v.minus(six_bits, 32)
+}
+
+#[inline(always)]
+pub(super) fn q3_k<V: Lanes>(v: V, block: &[u8; 110], out: &mut [f32; 256]) {
+    let scales = v.scales(v.half_at(block, 108), q3_k_scales(v, block));
     for (run, out) in groups::<128>(out) {
         unrolled!(g in [0, 1, 2, 3, 4, 5, 6, 7] {
             let low = v.field(v.load_at(block, 32 + 32 * run + g % 2 * 16), 2, g / 2);
@@ -39,7 +45,7 @@ pub(super) fn q3_k<V: Lanes>(v: V, block: &[u8; 110], out: &mut [f32; 256]) {
 
 /// Q4_K, or with `FIFTH_BITS` Q5_K.
 #[inline(always)]
-fn with_minimums<V: Lanes, const FIFTH_BITS: bool>(v: V, block: &[u8], out: &mut impl Sink<V, 256>) {
+fn with_minimums<V: Lanes, const FIFTH_BITS: bool>(v: V, block: &[u8], out: &mut impl Consumer<V, 256>) {
     let [scales, minimums] = scales_and_minimums(block);
     let both = v.join(scales, minimums);
     let scales = v.scales(v.half_at(block, 0), both);
@@ -61,17 +67,17 @@ fn with_minimums<V: Lanes, const FIFTH_BITS: bool>(v: V, block: &[u8], out: &mut
 }
 
 #[inline(always)]
-pub(super) fn q4_k<V: Lanes>(v: V, block: &[u8; 144], out: &mut impl Sink<V, 256>) {
+pub(super) fn q4_k<V: Lanes>(v: V, block: &[u8; 144], out: &mut impl Consumer<V, 256>) {
     with_minimums::<V, false>(v, block, out);
 }
 
 #[inline(always)]
-pub(super) fn q5_k<V: Lanes>(v: V, block: &[u8; 176], out: &mut impl Sink<V, 256>) {
+pub(super) fn q5_k<V: Lanes>(v: V, block: &[u8; 176], out: &mut impl Consumer<V, 256>) {
     with_minimums::<V, true>(v, block, out);
 }
 
 #[inline(always)]
-pub(super) fn q6_k<V: Lanes>(v: V, block: &[u8; 210], out: &mut impl Sink<V, 256>) {
+pub(super) fn q6_k<V: Lanes>(v: V, block: &[u8; 210], out: &mut impl Consumer<V, 256>) {
     let scales = v.scales(v.half_at(block, 208), v.load_at(block, 192));
     unrolled!(run in [0, 1] {
         unrolled!(g in [0, 1, 2, 3, 4, 5, 6, 7] {

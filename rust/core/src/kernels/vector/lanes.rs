@@ -1,7 +1,8 @@
-//! What a back end supplies. A value of the implementing type is a token: proof that the CPU has the instructions.
+//! The instructions that a back end supplies for the float kernels.
 
 #![forbid(unsafe_code)]
 
+use super::InstructionSet;
 use crate::kernels::scalar::{bytes_at, u16_at};
 
 /// Operations on 16 bytes, each on its own.
@@ -90,7 +91,7 @@ pub(super) trait Bytes16: Copy {
 }
 
 /// Operations on 16 floats, and the conversions to them. Only `mul_add` is fused, and no decoder uses it.
-pub(super) trait Lanes: Bytes16 {
+pub(super) trait Lanes: Bytes16 + InstructionSet {
     type Floats: Copy;
 
     fn half(self, bits: u16) -> f32;
@@ -172,7 +173,7 @@ pub(super) trait Lanes: Bytes16 {
 }
 
 /// Takes the values of one step of a kernel, 16 at a time. An array stores them, and a product multiplies them.
-pub(super) trait Sink<V: Lanes, const ELEMENTS: usize> {
+pub(super) trait Consumer<V: Lanes, const ELEMENTS: usize> {
     /// The elements from `16 × group`.
     fn put(&mut self, v: V, group: usize, values: V::Floats);
 
@@ -184,7 +185,7 @@ pub(super) trait Sink<V: Lanes, const ELEMENTS: usize> {
     }
 }
 
-impl<V: Lanes, const ELEMENTS: usize> Sink<V, ELEMENTS> for [f32; ELEMENTS] {
+impl<V: Lanes, const ELEMENTS: usize> Consumer<V, ELEMENTS> for [f32; ELEMENTS] {
     #[inline(always)]
     fn put(&mut self, v: V, group: usize, values: V::Floats) {
         v.put(self, group, values);

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, Sink};
+use super::lanes::{Consumer, Lanes};
 
 #[inline(always)]
 pub(super) fn boolean<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
@@ -21,17 +21,17 @@ pub(super) fn signed<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
 
 /// A copy, since every back end is little-endian.
 #[inline(always)]
-pub(super) fn float32<V: Lanes>(v: V, src: &[u8; 64], out: &mut impl Sink<V, 16>) {
+pub(super) fn float32<V: Lanes>(v: V, src: &[u8; 64], out: &mut impl Consumer<V, 16>) {
     out.put(v, 0, v.load_floats(&bytemuck::cast(*src)));
 }
 
 #[inline(always)]
-pub(super) fn float16<V: Lanes>(v: V, src: &[u8; 32], out: &mut impl Sink<V, 16>) {
+pub(super) fn float16<V: Lanes>(v: V, src: &[u8; 32], out: &mut impl Consumer<V, 16>) {
     out.put(v, 0, v.widen_f16([v.load_at(src, 0), v.load_at(src, 16)]));
 }
 
 #[inline(always)]
-pub(super) fn bf16<V: Lanes>(v: V, src: &[u8; 32], out: &mut impl Sink<V, 16>) {
+pub(super) fn bf16<V: Lanes>(v: V, src: &[u8; 32], out: &mut impl Consumer<V, 16>) {
     out.put(v, 0, v.widen_bf16([v.load_at(src, 0), v.load_at(src, 16)]));
 }
 
@@ -51,7 +51,7 @@ pub(super) fn f8_e5m2<V: Lanes>(v: V, src: &[u8; 16], out: &mut [f32; 16]) {
 
 /// The fields move one bit down into an F16, whose bias is 8 more.
 #[inline(always)]
-pub(super) fn f8_e4m3<V: Lanes>(v: V, src: &[u8; 16], out: &mut impl Sink<V, 16>) {
+pub(super) fn f8_e4m3<V: Lanes>(v: V, src: &[u8; 16], out: &mut impl Consumer<V, 16>) {
     let x = v.load(src);
     let magnitude = v.mask(x, 0x7F);
     let nan = v.is(magnitude, 0x7F);

@@ -2,12 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, Sink, of_nibbles, unrolled};
+use super::lanes::{Consumer, Lanes, of_nibbles, unrolled};
 use crate::kernels::scalar::quants::{FP4_LEVELS, IQ4_LEVELS, NVFP4_SCALES, mxfp4_scale};
 use crate::kernels::scalar::{bytes_at, u16_at, u32_at};
 
 #[inline(always)]
-pub(super) fn q4_0<V: Lanes>(v: V, block: &[u8; 18], out: &mut impl Sink<V, 32>) {
+pub(super) fn q4_0<V: Lanes>(v: V, block: &[u8; 18], out: &mut impl Consumer<V, 32>) {
     let packed = bytes_at(block, 2);
     out.put_scaled(v, v.half_at(block, 0), [v.nibbles_minus(packed, 0, 8), v.nibbles_minus(packed, 1, 8)]);
 }
@@ -29,7 +29,7 @@ fn five_bits<V: Lanes>(v: V, codes: &[u8], half: usize) -> V::Bytes {
 }
 
 #[inline(always)]
-pub(super) fn q5_0<V: Lanes>(v: V, block: &[u8; 22], out: &mut impl Sink<V, 32>) {
+pub(super) fn q5_0<V: Lanes>(v: V, block: &[u8; 22], out: &mut impl Consumer<V, 32>) {
     let first = v.widen_i8(v.minus(five_bits(v, &block[2..], 0), 16));
     let second = v.widen_i8(v.minus(five_bits(v, &block[2..], 1), 16));
     out.put_scaled(v, v.half_at(block, 0), [first, second]);
@@ -49,7 +49,7 @@ fn signed_bytes<V: Lanes, const ELEMENTS: usize>(
     v: V,
     d: f32,
     codes: &[u8],
-    out: &mut impl Sink<V, ELEMENTS>,
+    out: &mut impl Consumer<V, ELEMENTS>,
 ) {
     for g in 0..ELEMENTS / 16 {
         out.put(v, g, v.scaled(d, v.load_at(codes, 16 * g)));
@@ -57,7 +57,7 @@ fn signed_bytes<V: Lanes, const ELEMENTS: usize>(
 }
 
 #[inline(always)]
-pub(super) fn q8_0<V: Lanes>(v: V, block: &[u8; 34], out: &mut impl Sink<V, 32>) {
+pub(super) fn q8_0<V: Lanes>(v: V, block: &[u8; 34], out: &mut impl Consumer<V, 32>) {
     out.put_scaled(
         v,
         v.half_at(block, 0),

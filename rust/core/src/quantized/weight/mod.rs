@@ -3,6 +3,7 @@
 //! It works in the order in which the codes are stored, and keeps nothing between reads. Each read takes from every part
 //! just what its tile needs.
 
+mod code_spans;
 mod grid;
 mod one_pass;
 mod rotation;
@@ -17,10 +18,10 @@ use super::packed::{Packed, Packing};
 use super::scales::Scales;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::kernels::{Factors, Products, Routines, ScaledDot};
+use crate::kernels::{Factors, Kernels, Routines, ScaledDot};
 use crate::store::ByteRows;
 use crate::support::text::excerpt;
-use crate::tensor::{Derivation, Tensor, Tile};
+use crate::tensor::{Derivation, Shortcut, Tensor, Tile};
 
 /// The floats whose codes and factors are fetched at a time.
 const TILE_FLOATS: usize = 32 << 10;
@@ -191,6 +192,20 @@ impl Weight {
         }
     }
 
+    /// Whether a [`ScaledDot`] can multiply the rows of `view`.
+    fn is_scaled_fp8(&self, view: &Tile) -> bool {
+        let has_other_steps = self.zero_points.is_some()
+            || self.offset != 0.0
+            || self.biases.is_some()
+            || self.group_indices.is_some()
+            || self.last_factor.is_some()
+            || self.row_divisors.is_some()
+            || self.divides;
+        let group = self.grid.block[1];
+        let has_whole_steps = group >= self.grid.columns || (group | view.columns.start).is_multiple_of(16);
+        matches!(self.codes.packing, Packing::Plain(DType::F8_E4M3)) && !has_other_steps && has_whole_steps
+    }
+
     fn dot_fp8(&self, kernel: ScaledDot, tile: &Tile, x: &[f32], sums: &mut [f64]) -> Result<()> {
         let blocks = self.grid.blocks_of(tile);
         let scales = self.scales.read(&blocks)?;
@@ -217,16 +232,14 @@ impl Weight {
 }
 
 impl Derivation for Weight {
-    fn dot(&self, tile: &Tile, x: &[f32], sums: &mut [f64]) -> Option<Result<()>> {
-        let is_only_scaled = self.zero_points.is_none()
-            && self.biases.is_none()
-            && self.group_indices.is_none()
-            && !self.divides;
-        let is_fp8 = matches!(self.codes.packing, Packing::Plain(DType::F8_E4M3));
-        let group = self.grid.block[1];
-        let has_whole_steps = group >= self.grid.columns || (group | tile.columns.start).is_multiple_of(16);
-        let kernel = Products::get().scaled_fp8.filter(|_| is_only_scaled && is_fp8 && has_whole_steps)?;
-        Some(self.dot_fp8(kernel, tile, x, sums))
+    fn shortcut(&self, view: &Tile, is_transposed: bool) -> Result<Option<Shortcut<'_>>> {
+        if let Some(kernel) = Kernels::get().scaled_fp8.filter(|_| !is_transposed && self.is_scaled_fp8(view))
+        {
+            return Ok(Some(Shortcut::Dot(Box::new(move |tile, x, sums| {
+                self.dot_fp8(kernel, tile, x, sums)
+            }))));
+        }
+        Ok(self.code_spans(view, is_transposed)?.map(Shortcut::CodeSpans))
     }
 
     fn shape(&self) -> [u64; 2] {

@@ -1,65 +1,69 @@
-//! The product of a transposed view, whose results belong to the stored columns. A task is a band of those.
+//! Multiplies a transposed view by a few vectors, in floats. Its results belong to the stored columns, and a task is a band
+//! of those.
 
 use std::ops::Range;
 
-use super::matrix::{Matrix, TILE_FLOATS};
-use super::{Padded, pieces};
+use super::matrix::Form;
+use super::pieces;
+use super::schedule::Job;
 use crate::error::Result;
-use crate::kernels::{CHAIN, Products, Vectors};
-use crate::store::Lender;
+use crate::kernels::{Accumulate, CHAIN, Line, Rows};
 use crate::support::interrupt;
+use crate::support::scratch::SCRATCH_BYTES;
 use crate::tensor::Tile;
 
 /// A band's sums stay in the CPU's nearest caches.
 const WIDEST_BAND: u64 = 8192;
 
-/// A tile of such a band has many rows. They share one row of a derived tensor's scales, and one load of a batch's sums.
+/// A tile of such a band has many stored rows. They share one row of a derived tensor's scales.
 const NARROW_BAND: u64 = 512;
 
-pub(super) fn tasks(matrix: &Matrix, columns: Range<u64>, threads: usize, vectors: usize) -> Vec<Range<u64>> {
-    let is_narrow = (matrix.is_derived() || vectors > 1) && !matrix.is_sequential();
-    let widest = if is_narrow { NARROW_BAND } else { WIDEST_BAND };
-    let count = columns.end - columns.start;
-    let bands = count.div_ceil(widest).next_multiple_of(threads as u64);
-    pieces(columns, count.div_ceil(bands).next_multiple_of(64)).collect()
-}
+const TILE_FLOATS: u64 = (SCRATCH_BYTES / size_of::<f32>()) as u64;
 
-/// Adds the results for `columns` to `sums`, one vector's after another's.
-pub(super) fn add_sums(
-    matrix: &Matrix,
-    lender: &Lender,
-    columns: Range<u64>,
-    x: Vectors,
-    sums: &mut [f64],
-) -> Result<()> {
-    let width = (columns.end - columns.start) as usize;
-    let mut y = Padded::zeros(width, x.count);
-    let y_step = y.step;
-    for rows in pieces(0..matrix.rows, CHAIN as u64) {
-        interrupt::check()?;
-        let slab = Tile { rows, columns: columns.clone() };
-        while !try_sum(matrix, lender, &slab, x, y.floats_mut())? {}
-        for (sums, y) in sums.chunks_mut(width).zip(y.floats_mut().chunks(y_step)) {
-            sums.iter_mut().zip(y).for_each(|(sum, term)| *sum += f64::from(*term));
+pub(super) fn multiply(job: &Job, kernel: Accumulate) -> Result<()> {
+    job.run_adding(tasks(job), |band, sums| {
+        let width = (band.end - band.start) as usize;
+        let lines = width.div_ceil(16);
+        let mut y = vec![Line::ZERO; job.x.count * lines];
+        for columns in pieces(0..job.matrix.columns, CHAIN as u64) {
+            interrupt::check()?;
+            while !try_sum(job, kernel, &band, columns.clone(), &mut y)? {}
+            for (sums, y) in sums.chunks_mut(width).zip(y.chunks(lines)) {
+                let terms: &[f32] = bytemuck::cast_slice(y);
+                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += f64::from(*term));
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
-/// Sets `y` to the sums over the rows of `slab`, and says whether the bytes were true.
-fn try_sum(matrix: &Matrix, lender: &Lender, slab: &Tile, x: Vectors, y: &mut [f32]) -> Result<bool> {
-    let products = Products::get();
-    let fused = products.accumulate(matrix.dtype.name()).filter(|_| x.count == 1);
-    let accumulate = fused.or(products.accumulate("F32")).expect("every back end has F32");
-    y.fill(0.0);
-    for rows in pieces(slab.rows.clone(), TILE_FLOATS / slab.width() as u64) {
-        let x = Vectors { values: &x.values[rows.start as usize..], ..x };
-        let tile = Tile { rows, columns: slab.columns.clone() };
-        let is_true = matrix.try_lend(lender, &tile, fused.is_none(), |weights| match x.count {
-            1 => accumulate(weights, x.values, y),
-            _ => (products.accumulate_batch)(weights, x, y),
-        })?;
-        if !is_true {
+fn tasks(job: &Job) -> Vec<Range<u64>> {
+    let is_narrow = (job.matrix.is_derived() || job.x.count > 1) && !job.matrix.is_sequential();
+    let widest = if is_narrow { NARROW_BAND } else { WIDEST_BAND };
+    let count = job.rows.end - job.rows.start;
+    let bands = count.div_ceil(widest).next_multiple_of(job.threads as u64);
+    pieces(job.rows.clone(), count.div_ceil(bands).next_multiple_of(64)).collect()
+}
+
+/// Sets `y`, which has an equal share for each vector, to the sums over `columns`. Says whether the bytes were true.
+fn try_sum(
+    job: &Job,
+    kernel: Accumulate,
+    band: &Range<u64>,
+    columns: Range<u64>,
+    y: &mut [Line],
+) -> Result<bool> {
+    y.fill(Line::ZERO);
+    let lines = y.len() / job.x.count;
+    for columns in pieces(columns, TILE_FLOATS / (band.end - band.start)) {
+        let first = columns.start as usize;
+        let add = |weights: Rows| {
+            for (x, y) in job.x.iter().zip(y.chunks_mut(lines)) {
+                kernel(weights, &x[first..], bytemuck::cast_slice_mut(y));
+            }
+        };
+        let stored = Tile { rows: columns, columns: band.clone() };
+        if !job.matrix.try_lend_as_stored(&job.lender, &stored, matches!(job.form, Form::Floats), add)? {
             return Ok(false);
         }
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Plan;
 use super::cursor::Cursor;
 use crate::error::{Error, Result};
-use crate::kernels::Routines;
+use crate::kernels::{Kernels, Routines};
 use crate::support::scratch::{SCRATCH_BYTES, with_scratch};
 use crate::support::{interrupt, workers};
 use crate::tensor::Kind;
@@ -64,7 +64,7 @@ impl Plan<'_> {
         is_computed
             && self.window_bytes <= SCRATCH_BYTES
             && self.count() * self.output().item_bytes() >= LEAST_BYTES
-            && Routines::gains_by_copying_past_cache()
+            && Kernels::get().gains_by_copying_past_cache
     }
 
     /// After a failure no new task starts. The error is that of the earliest task that failed.

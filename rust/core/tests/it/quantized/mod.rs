@@ -5,6 +5,7 @@ mod cases;
 mod converting;
 mod costs;
 mod evidence;
+mod products;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -4,14 +4,14 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 
 use crate::kernels::vector::lanes::Lanes;
-use crate::kernels::vector::{backend, instructions};
+use crate::kernels::vector::{instructions, token};
 
 #[derive(Clone, Copy)]
-struct Avx2;
+pub(super) struct Avx2;
 
-backend!("AVX2", Avx2, 2, is_x86_feature_detected("avx2", "fma", "f16c", "popcnt"));
+token!(Avx2 = Avx2, is_x86_feature_detected("avx2", "fma", "f16c", "popcnt"));
 
-impl super::Ssse3 for Avx2 {}
+impl super::HasAvx2 for Avx2 {}
 
 type Floats = [__m256; 2];
 

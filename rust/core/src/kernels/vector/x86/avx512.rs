@@ -3,16 +3,19 @@
 use std::arch::x86_64::*;
 
 use crate::kernels::vector::lanes::Lanes;
-use crate::kernels::vector::{backend, instructions};
+use crate::kernels::vector::{InstructionSet, instructions, token};
 
 #[derive(Clone, Copy)]
-struct Avx512;
+pub(super) struct Avx512<const HAS_VNNI: bool = false>;
 
-backend!("AVX-512", Avx512, 4, is_x86_feature_detected("avx512f", "avx512bw", "avx512vl", "f16c", "popcnt"));
+token!(Avx512<false> = Avx512, is_x86_feature_detected("avx512f", "avx512bw", "avx512vl", "f16c", "popcnt"));
 
-impl super::Ssse3 for Avx512 {}
+impl<const HAS_VNNI: bool> super::HasAvx2 for Avx512<HAS_VNNI> {}
 
-impl Lanes for Avx512 {
+impl<const HAS_VNNI: bool> Lanes for Avx512<HAS_VNNI>
+where
+    Self: InstructionSet,
+{
     type Floats = __m512;
 
     instructions! {

@@ -1,13 +1,44 @@
-//! The x86-64 back ends, which share their byte operations.
+//! The x86-64 back ends.
 
-pub(super) mod avx2;
-pub(super) mod avx512;
+mod avx2;
+mod avx2_integers;
+mod avx512;
+mod avx512_integers;
+mod bytes;
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::instructions;
-use super::lanes::Bytes16;
+use self::avx2::Avx2;
+use self::avx512::Avx512;
+use self::avx512_integers::Vnni;
+use super::{floats, integer};
+use crate::kernels::Kernels;
+
+/// The token of a back end whose features include AVX2.
+trait HasAvx2: Copy {}
+
+pub(super) fn detect_avx512_vnni() -> Option<Kernels> {
+    Vnni::is_detected().then(|| tuned(integer::add_to::<Vnni>(floats::table::<Avx512, 12>("avx512-vnni"))))
+}
+
+pub(super) fn detect_avx512() -> Option<Kernels> {
+    let is_detected = Avx512::<false>::is_detected() && Avx2::is_detected();
+    is_detected.then(|| tuned(integer::add_to::<Avx2>(floats::table::<Avx512, 12>("avx512"))))
+}
+
+pub(super) fn detect_avx2() -> Option<Kernels> {
+    Avx2::is_detected().then(|| tuned(integer::add_to::<Avx2>(floats::table::<Avx2, 6>("avx2"))))
+}
+
+/// AMD's Zen 3 and later gain by copying past the cache. An Intel Xeon and a Zen 1 are twice as fast with ordinary stores,
+/// which overlap the decoding.
+fn tuned(mut kernels: Kernels) -> Kernels {
+    // Only AMD's CPUs have SSE4a, and they have had VAES since Zen 3.
+    kernels.gains_by_copying_past_cache =
+        is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("vaes");
+    kernels
+}
 
 /// Widens one F16. The intrinsics compile to an insertion into an old register, which makes each block wait for the
 /// one before it and halves the speed of Q8_0.
@@ -43,41 +74,4 @@ fn copy_past_cache(src: &[u8], dst: &mut [u8]) {
         unsafe { _mm256_stream_si256(to.as_mut_ptr().cast(), _mm256_loadu_si256(from.as_ptr().cast())) };
     }
     _mm_sfence();
-}
-
-/// The token of a back end whose features include SSSE3.
-trait Ssse3: Copy {}
-
-impl<T: Ssse3> Bytes16 for T {
-    type Bytes = __m128i;
-
-    instructions! {
-        fn load(bytes: &[u8; 16]) -> __m128i { _mm_loadu_si128(bytes.as_ptr().cast()) }
-        fn join(first: u64, second: u64) -> __m128i { _mm_set_epi64x(second as i64, first as i64) }
-        fn byte(value: u8) -> __m128i { _mm_set1_epi8(value as i8) }
-        fn and(a: __m128i, b: __m128i) -> __m128i { _mm_and_si128(a, b) }
-        fn or(a: __m128i, b: __m128i) -> __m128i { _mm_or_si128(a, b) }
-        fn xor(a: __m128i, b: __m128i) -> __m128i { _mm_xor_si128(a, b) }
-        fn wrapping_add(a: __m128i, b: __m128i) -> __m128i { _mm_add_epi8(a, b) }
-        fn wrapping_sub(a: __m128i, b: __m128i) -> __m128i { _mm_sub_epi8(a, b) }
-        fn min(a: __m128i, b: __m128i) -> __m128i { _mm_min_epu8(a, b) }
-        fn equal(a: __m128i, b: __m128i) -> __m128i { _mm_cmpeq_epi8(a, b) }
-        fn lookup(table: __m128i, indices: __m128i) -> __m128i { _mm_shuffle_epi8(table, indices) }
-        fn prefetch(address: *const u8) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
-        fn interleave(a: __m128i, b: __m128i) -> [__m128i; 2] {
-            [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)]
-        }
-        fn interleave_words(a: __m128i, b: __m128i) -> [__m128i; 2] {
-            [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)]
-        }
-        fn store_bytes(a: __m128i, out: &mut [u8; 16]) { _mm_storeu_si128(out.as_mut_ptr().cast(), a) }
-        // x86 shifts words, so the bits that cross between bytes are cleared.
-        fn shift_left(a: __m128i, bits: usize) -> __m128i {
-            _mm_and_si128(_mm_sll_epi16(a, _mm_cvtsi32_si128(bits as i32)), _mm_set1_epi8(-1 << bits))
-        }
-        fn shift_right(a: __m128i, bits: usize) -> __m128i {
-            let kept = _mm_set1_epi8((u8::MAX >> bits) as i8);
-            _mm_and_si128(_mm_srl_epi16(a, _mm_cvtsi32_si128(bits as i32)), kept)
-        }
-    }
 }

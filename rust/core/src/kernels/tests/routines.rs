@@ -1,10 +1,9 @@
-//! The routines and products of every back end that this CPU has, beside the scalar ones and sums in doubles.
+//! The routines of every back end, bit for bit beside the scalar ones.
 
 use fastrand::Rng;
 
-use super::vector::Backend;
-use super::*;
-use crate::dtype::DType;
+use super::noise;
+use crate::kernels::*;
 
 const UNTOUCHED: f32 = -1234.5;
 
@@ -16,14 +15,10 @@ fn assert_all_agree(work: impl Fn(&Routines, &mut Rng) -> Vec<f32>) {
             let values = work(routines, &mut Rng::with_seed(seed));
             values.into_iter().map(|value| (!value.is_nan()).then(|| value.to_bits())).collect()
         };
-        for backend in Backend::available() {
+        for backend in Kernels::available() {
             assert!(bits(&backend.routines) == bits(&Routines::SCALAR), "{}, seed {seed}", backend.name);
         }
     }
-}
-
-fn noise(random: &mut Rng, length: usize) -> Vec<u8> {
-    (0..length).map(|_| random.u8(..)).collect()
 }
 
 /// Any bits at all, or now and then a zero or a subnormal.
@@ -160,99 +155,19 @@ fn copies_agree() {
     });
 }
 
-fn small_floats(random: &mut Rng, count: usize) -> Vec<f32> {
-    (0..count).map(|_| random.f32() - 0.5).collect()
-}
-
-#[track_caller]
-fn assert_near(found: f64, weights: impl Iterator<Item = f32> + Clone, x: &[f32], what: &str) {
-    let terms = weights.zip(x).map(|(weight, x)| f64::from(weight) * f64::from(*x));
-    let size: f64 = terms.clone().map(f64::abs).sum();
-    assert!(!size.is_finite() || (found - terms.sum::<f64>()).abs() <= 1e-5 * size, "{what}");
-}
-
-fn all_products() -> impl Iterator<Item = (&'static str, Products)> {
-    Backend::available().map(|backend| (backend.name, backend.products)).chain([("scalar", Products::SCALAR)])
-}
-
-/// Rows of `dtype` with gaps between them, and the floats of each.
-fn random_rows(random: &mut Rng, dtype: DType, count: usize) -> (Vec<u8>, usize, Vec<Vec<f32>>) {
-    let longest = if random.u8(..) < 20 { 20_000 } else { 700 };
-    let width = random.u64(1..longest).next_multiple_of(dtype.block_elements());
-    let length = dtype.size_in_bytes(width).unwrap() as usize;
-    // Without the top bit of any exponent, no weight is huge.
-    let bytes: Vec<_> =
-        noise(random, count * (length + 3)).into_iter().map(|byte| byte & 0xBF | 0x10).collect();
-    let decode = |row: &[u8]| {
-        let mut floats = vec![0.0; width as usize];
-        dtype.float_decoder().unwrap()(&row[..length], &mut floats);
-        floats
-    };
-    let floats = bytes.chunks(length + 3).map(decode).collect();
-    (bytes, length, floats)
-}
-
 #[test]
-fn products_with_one_vector_are_accurate() {
-    for ((backend, products), seed) in
-        all_products().flat_map(|products| (0..40).map(move |seed| (products, seed)))
-    {
-        let random = &mut Rng::with_seed(seed);
-        for (name, dot) in products.dots {
-            let (bytes, length, floats) = random_rows(random, DType::from_name(name).unwrap(), 3);
-            let rows = Rows { bytes: &bytes, length, step: length + 3, count: 3 };
-            let width = floats[0].len();
-            let mut x = small_floats(random, width);
-            x.resize(width.next_multiple_of(16), 0.0);
-            let mut sums = [f64::NAN; 3];
-            dot(rows, &x, &mut sums);
-            for (sum, row) in sums.into_iter().zip(&floats) {
-                assert_near(sum, row.iter().copied(), &x, &format!("{backend} {name}, seed {seed}"));
-            }
-            let Some(accumulate) = products.accumulate(name) else { continue };
-            let mut y = vec![0.0; x.len()];
-            accumulate(rows, &x, &mut y);
-            for column in 0..width {
-                assert_near(y[column].into(), floats.iter().map(|row| row[column]), &x, name);
-            }
+fn transposed_nibbles_agree_with_moving_each() {
+    assert_all_agree(|routines, random| {
+        let rows = 8 * random.usize(1..4);
+        let width = random.usize(1..40);
+        let step = 4 * width + random.usize(..9);
+        let src = noise(random, rows * step);
+        let mut dst = vec![0; rows * width];
+        (routines.transpose_nibbles)(&src, step, width, &mut dst);
+        for (row, word, nibble) in (0..rows * width * 8).map(|at| (at / 8 / width, at / 8 % width, at % 8)) {
+            let byte = src[(row / 8 * 8 + nibble) * step + 4 * word + row % 8 / 2];
+            assert_eq!(dst[row * width + word] >> (4 * nibble) & 15, u32::from(byte >> (row % 2 * 4) & 15));
         }
-        let Some(scaled) = products.scaled_fp8 else { continue };
-        let (codes, length, floats) = random_rows(random, DType::F8_E4M3, 1);
-        let [mut x, scales] = [(); 2].map(|()| small_floats(random, length));
-        x.resize(length.next_multiple_of(16), 0.0);
-        let weights = floats[0].iter().enumerate().map(|(column, code)| code * scales[(column + 32) / 48]);
-        assert_near(scaled(&codes[..length], 16, 48, &scales, &x), weights, &x, backend);
-    }
-}
-
-#[test]
-fn products_with_a_batch_are_accurate() {
-    for ((backend, products), seed) in
-        all_products().flat_map(|products| (0..40).map(move |seed| (products, seed)))
-    {
-        let random = &mut Rng::with_seed(seed);
-        let [row_count, count] = [(); 2].map(|()| random.usize(1..10));
-        let (bytes, length, floats) = random_rows(random, DType::F32, row_count);
-        let rows = Rows { bytes: &bytes, length, step: length + 3, count: row_count };
-        let width = floats[0].len();
-        let step = width.next_multiple_of(16);
-        let values = small_floats(random, count * step);
-        let mut sums = vec![f64::NAN; count * row_count];
-        let mut y = vec![0.0; count * step];
-        (products.dot_batch)(rows, Vectors { values: &values, step, count }, &mut sums);
-        (products.accumulate_batch)(rows, Vectors { values: &values, step, count }, &mut y);
-        for (vector, x) in values.chunks(step).enumerate() {
-            for (number, row) in floats.iter().enumerate() {
-                assert_near(sums[vector * row_count + number], row.iter().copied(), x, backend);
-            }
-            for column in 0..width {
-                assert_near(
-                    y[vector * step + column].into(),
-                    floats.iter().map(|row| row[column]),
-                    x,
-                    backend,
-                );
-            }
-        }
-    }
+        bytemuck::cast_vec(dst)
+    });
 }

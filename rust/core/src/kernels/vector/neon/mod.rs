@@ -1,20 +1,32 @@
 //! The AArch64 back end: 16 floats in four 128-bit registers.
 
+mod integers;
+
 use std::arch::aarch64::*;
 use std::arch::asm;
 
+use self::integers::Dotprod;
 use super::lanes::{Bytes16, Lanes};
-use super::{backend, instructions};
+use super::{InstructionSet, floats, instructions, integer, token};
+use crate::kernels::Kernels;
 
 #[derive(Clone, Copy)]
-struct Neon;
+struct Neon<const HAS_DOTPROD: bool = false>;
 
-backend!("NEON", Neon, 2, is_aarch64_feature_detected("neon"));
+token!(Neon<false> = Neon, is_aarch64_feature_detected("neon"));
+
+pub(super) fn detect_dotprod() -> Option<Kernels> {
+    Dotprod::is_detected().then(|| integer::add_to::<Dotprod>(floats::table::<Neon, 6>("neon-dotprod")))
+}
+
+pub(super) fn detect() -> Option<Kernels> {
+    Neon::<false>::is_detected().then(|| floats::table::<Neon, 6>("neon"))
+}
 
 type Bytes = uint8x16_t;
 type Floats = [float32x4_t; 4];
 
-impl Bytes16 for Neon {
+impl<const HAS_DOTPROD: bool> Bytes16 for Neon<HAS_DOTPROD> {
     type Bytes = Bytes;
 
     instructions! {
@@ -42,7 +54,10 @@ impl Bytes16 for Neon {
     }
 }
 
-impl Lanes for Neon {
+impl<const HAS_DOTPROD: bool> Lanes for Neon<HAS_DOTPROD>
+where
+    Self: InstructionSet,
+{
     type Floats = Floats;
 
     instructions! {
@@ -55,9 +70,9 @@ impl Lanes for Neon {
         // The table is looked up as 64 bytes, so index `i` becomes the bytes `4i` to `4i + 3`.
         fn choose(table: Floats, indices: Bytes) -> Floats {
             let [a, b, c, d] = table.map(|floats| vreinterpretq_u8_f32(floats));
-            let [low, high] = Neon.interleave(indices, indices);
-            let [first, second] = Neon.interleave(low, low);
-            let [third, fourth] = Neon.interleave(high, high);
+            let [low, high] = Neon::<false>.interleave(indices, indices);
+            let [first, second] = Neon::<false>.interleave(low, low);
+            let [third, fourth] = Neon::<false>.interleave(high, high);
             let within = vreinterpretq_u8_u32(vdupq_n_u32(0x0302_0100));
             [first, second, third, fourth].map(|repeated| {
                 let bytes = vorrq_u8(vshlq_n_u8::<2>(repeated), within);

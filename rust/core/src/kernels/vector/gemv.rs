@@ -1,9 +1,9 @@
-//! [`Products`](crate::kernels::Products) with one vector. They run a dtype's own decoding kernel, with a [`Sink`] that
+//! The float kernels for one vector. They run a dtype's own decoding kernel, with a [`Consumer`] that
 //! multiplies where the decoder would store.
 
 #![forbid(unsafe_code)]
 
-use super::lanes::{Lanes, Sink};
+use super::lanes::{Consumer, Lanes};
 use super::plain;
 use crate::kernels::{CHAIN, Rows};
 
@@ -19,7 +19,7 @@ pub(super) struct Multiply<'a, V: Lanes, const ELEMENTS: usize> {
     sums: &'a mut [V::Floats; SUMS],
 }
 
-impl<V: Lanes, const ELEMENTS: usize> Sink<V, ELEMENTS> for Multiply<'_, V, ELEMENTS> {
+impl<V: Lanes, const ELEMENTS: usize> Consumer<V, ELEMENTS> for Multiply<'_, V, ELEMENTS> {
     #[inline(always)]
     fn put(&mut self, v: V, group: usize, values: V::Floats) {
         let [oldest, b, c, d] = *self.sums;
@@ -43,7 +43,7 @@ pub(super) struct AddTo<'a, V: Lanes> {
     y: &'a mut [f32; 16],
 }
 
-impl<V: Lanes> Sink<V, 16> for AddTo<'_, V> {
+impl<V: Lanes> Consumer<V, 16> for AddTo<'_, V> {
     #[inline(always)]
     fn put(&mut self, v: V, _: usize, values: V::Floats) {
         v.store(v.mul_add(values, self.x, v.load_floats(self.y)), self.y);
@@ -53,7 +53,7 @@ impl<V: Lanes> Sink<V, 16> for AddTo<'_, V> {
 /// Multiplies each value by a scale, and passes it on.
 struct Scaled<V: Lanes, S>(V::Floats, S);
 
-impl<V: Lanes, S: Sink<V, 16>> Sink<V, 16> for Scaled<V, S> {
+impl<V: Lanes, S: Consumer<V, 16>> Consumer<V, 16> for Scaled<V, S> {
     #[inline(always)]
     fn put(&mut self, v: V, group: usize, values: V::Floats) {
         self.1.put(v, group, v.mul(values, self.0));
@@ -145,7 +145,9 @@ pub(super) fn scaled_fp8<V: Lanes>(
             x,
             &mut sums,
             #[inline(always)]
-            |step: &[u8; 16], sink: Multiply<V, 16>| plain::f8_e4m3(v, step, &mut Scaled(factor, sink)),
+            |step: &[u8; 16], consumer: Multiply<V, 16>| {
+                plain::f8_e4m3(v, step, &mut Scaled(factor, consumer))
+            },
         );
         codes = &codes[count..];
         x = &x[count..];
