@@ -13,7 +13,7 @@ pub use crate::support::interrupt::{set_interrupt_check, watching};
 use crate::tenso::{Encoder, PacketInfo};
 pub use crate::tensor::{Lane, Output, Piece, Plan};
 pub use crate::write::{Conversion, resume_conversion, run_conversion};
-use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Tensor, WriteOptions};
+use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, WriteOptions};
 
 /// The default options of a program that owns its process, or shares it only with a JVM: those may have a signal handler.
 pub fn options_with_mapped_reads() -> OpenOptions {
@@ -30,21 +30,6 @@ pub fn stored_scheme(checkpoint: &Checkpoint) -> Result<Option<String>> {
 /// How many bytes of files this process could keep cached, under the tightest limit, if the system tells.
 pub fn available_memory() -> Option<u64> {
     crate::sys::available_memory().iter().map(|room| room.free.saturating_add(room.cache)).min()
-}
-
-/// The `config.json` beside the weights.
-pub fn config(checkpoint: &Checkpoint) -> Result<Option<&Metadata>> {
-    checkpoint.config()
-}
-
-/// The tensors under `prefix`. Closing the result does nothing.
-pub fn scope(checkpoint: &Checkpoint, prefix: &str) -> Checkpoint {
-    checkpoint.scope(prefix)
-}
-
-/// Tensors of any checkpoints, under new names.
-pub fn checkpoint_of(tensors: Vec<(String, Tensor)>) -> Result<Checkpoint> {
-    Checkpoint::of_tensors(tensors)
 }
 
 /// Like [`Checkpoint::from_source`], but `source` is read only on the thread that asks.

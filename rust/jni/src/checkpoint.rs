@@ -58,15 +58,20 @@ natives! {
 
     fn ofTensors(env, names: ByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
         let names = Reader::of(env, names)?.list(Reader::text);
-        Ok(Handle::new(bridge::checkpoint_of(names.into_iter().zip(tensors.take()).collect())?))
+        Ok(Handle::new(Checkpoint::of(names.into_iter().zip(tensors.take()))?))
+    }
+
+    fn with(env, checkpoint: Handle<Checkpoint>, names: ByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
+        let names = Reader::of(env, names)?.list(Reader::text);
+        Ok(Handle::new(checkpoint.with(names.into_iter().zip(tensors.take()))?))
     }
 
     fn scope(env, checkpoint: Handle<Checkpoint>, prefix: ByteArray<'local>) -> Handle<Checkpoint> {
-        Ok(Handle::new(bridge::scope(&checkpoint, &wire::text(env, prefix)?)))
+        Ok(Handle::new(checkpoint.scope(&wire::text(env, prefix)?)))
     }
 
     fn config(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        bridge::config(&checkpoint)?.map_or(Ok(ByteArray::default()), |config| metadata::whole(config.clone()).finish(env))
+        checkpoint.config()?.map_or(Ok(ByteArray::default()), |config| metadata::whole(config.clone()).finish(env))
     }
 
     fn dequantized(_, checkpoint: Handle<Checkpoint>) -> Handle<Checkpoint> {

@@ -15,6 +15,7 @@ mod jvm_store;
 mod load;
 mod logging;
 mod memory;
+mod matmul;
 mod metadata;
 mod read;
 mod stack;

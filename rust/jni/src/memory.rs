@@ -27,6 +27,19 @@ impl<T: bytemuck::Pod> Address<T> {
     }
 }
 
+/// The `count` items at an address in a direct buffer.
+///
+/// # Safety
+///
+/// The buffer holds them, and the slice is dropped before the native returns. Kotlin keeps the buffer reachable for the
+/// call, and nothing else touches those items meanwhile.
+pub(crate) unsafe fn items_at<'call, T: bytemuck::Pod>(address: jlong, count: usize) -> &'call mut [T] {
+    let start = address as *mut T;
+    assert!(!start.is_null() && start.is_aligned());
+    // SAFETY: the caller vouches for the memory, and any bits are a valid `T`.
+    unsafe { std::slice::from_raw_parts_mut(start, count) }
+}
+
 natives! {
     object NativeMemory to clean up;
 

@@ -7,7 +7,7 @@ use tensormap::{MappedBytes, Tensor};
 
 use crate::entry::{Result, unsigned};
 use crate::handle::Handle;
-use crate::jvm::{Array, ByteArray, Object};
+use crate::jvm::{ByteArray, Object};
 use crate::jvm_buffer::JvmBuffer;
 use crate::metadata;
 use crate::warm::TensorList;
@@ -102,28 +102,6 @@ natives! {
 
     fn unscaled(_, tensor: Handle<Tensor>) -> Handle<Tensor> {
         Ok(Handle::new(tensor.unscaled()))
-    }
-
-    // The arrays are copied, so that nothing is pinned however long the product takes.
-    fn dotRows(
-        env,
-        tensor: Handle<Tensor>,
-        first_row: jlong,
-        row_count: jint,
-        x: Array<'local, f32>,
-        x_offset: jint,
-        x_length: jint,
-        dst: Array<'local, f32>,
-        dst_offset: jint,
-        count: jint,
-    ) -> () {
-        let x = env.read_floats(x, x_offset, x_length)?;
-        let first_row: u64 = unsigned(first_row)?;
-        let row_count: usize = unsigned(row_count)?;
-        let count: usize = unsigned(count)?;
-        let mut results = vec![0.0; count * row_count];
-        tensor.dot_row_range(first_row..first_row + row_count as u64, &x, &mut results, count)?;
-        env.write_floats(dst, dst_offset, &results)
     }
 
     fn map(_, tensor: Handle<Tensor>) -> Handle<MappedBytes> {

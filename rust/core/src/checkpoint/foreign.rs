@@ -69,7 +69,7 @@ pub struct ZipMember {
 
 /// Opens the checkpoint at `path` of `provider`.
 pub fn open_provided(provider: Arc<dyn Provider>, path: &str, options: &OpenOptions) -> Result<Checkpoint> {
-    opening::open(path.into(), shared_over(provider, options)?).map(Checkpoint::of)
+    opening::open(path.into(), shared_over(provider, options)?).map(Checkpoint::over)
 }
 
 /// The files that opening `path` would use, starting with the one that opens them. It reads as little as it can.
@@ -96,7 +96,7 @@ impl Checkpoint {
             Some(provider) => shared_over(provider, options)?,
             None => Shared::new(Disk::new(settings.read_method), settings, Cache::default()),
         };
-        opening::open_chosen(path, files, shared).map(Self::of)
+        opening::open_chosen(path, files, shared).map(Self::over)
     }
 }
 

@@ -43,7 +43,12 @@ impl Tensor {
 impl Checkpoint {
     /// Tensors or views of any checkpoints, under new names. It hands out those very tensors, with their digests and
     /// their marks as codes, and closing it leaves them open.
-    pub(crate) fn of_tensors(tensors: Vec<(String, Tensor)>) -> Result<Self> {
+    pub fn of(tensors: impl IntoIterator<Item = (String, Tensor)>) -> Result<Self> {
+        Self::of_given(tensors.into_iter().collect(), 0)
+    }
+
+    /// The numbers of `tensors` as sources follow those of `given_before` others.
+    pub(super) fn of_given(tensors: Vec<(String, Tensor)>, given_before: usize) -> Result<Self> {
         // A tensor in a JVM's buffer allows one thread.
         let threads = tensors.iter().map(|(_, tensor)| tensor.threads()).min().unwrap_or(1);
         let store = Memory::new(BARE.name.as_ref(), Arc::new(Vec::new()));
@@ -54,7 +59,7 @@ impl Checkpoint {
         let mut given = Vec::new();
         for (name, tensor) in tensors {
             tensor.check_open()?;
-            given.push(tensor.clone().given_as(&name, origins.len()));
+            given.push(tensor.clone().given_as(&name, given_before + origins.len()));
             let blob = Blob { file: origins.len() as u32, ..Blob::raw(0, tensor.size_in_bytes()) };
             let mut entry =
                 Entry::new(name, tensor.dtype(), tensor.shape().into(), Layout::Dense(Dense::new(blob)));
@@ -68,11 +73,11 @@ impl Checkpoint {
         // The entries are sorted by name now.
         given.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         let shard = LazyShard::opened(Shard::over(&BARE, catalog, origins, &shared)?);
-        Ok(Self::of(Files { given, ..Files::new(Shards::new(root.path, vec![shard], None, shared)?) }))
+        Ok(Self::over(Files { given, ..Files::new(Shards::new(root.path, vec![shard], None, shared)?) }))
     }
 
     pub(crate) fn in_memory(name: &str, source: Arc<dyn Source>) -> Result<Self> {
-        opening::open(name.into(), shared_over(name, source)).map(Self::of)
+        opening::open(name.into(), shared_over(name, source)).map(Self::over)
     }
 }
 

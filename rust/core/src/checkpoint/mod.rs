@@ -18,6 +18,7 @@ mod near_names;
 mod observed;
 mod opening;
 mod options;
+mod replacing;
 mod schemes;
 mod selection;
 mod shards;
@@ -26,6 +27,7 @@ mod units;
 mod variables;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -49,12 +51,15 @@ use crate::warm::{Selection, Warming};
 
 /// The tensors of a model, in any format and any number of shards. Threads may share it.
 ///
-/// Dropping it leaves its [`Tensor`]s working; [`close`](Self::close) stops them.
+/// A clone shares its files. Dropping it leaves its [`Tensor`]s working; [`close`](Self::close) stops them.
+#[derive(Clone)]
 pub struct Checkpoint {
     files: Arc<Files>,
     is_dequantized: bool,
     /// If it is a scope, what the names of its tensors start with in the whole checkpoint.
     prefix: Option<Arc<str>>,
+    /// The tensors that each call of [`with`](Self::with) has given, oldest first.
+    replacements: Vec<Self>,
 }
 
 impl Checkpoint {
@@ -78,7 +83,7 @@ impl Checkpoint {
         // Absolute, so that it outlasts a change of directory, but with links left as they are.
         let path = std::path::absolute(path).map_err(|error| Error::from(error).in_file(path))?;
         opening::open(path, Shared::new(Disk::new(settings.read_method), settings, Cache::default()))
-            .map(Self::of)
+            .map(Self::over)
     }
 
     /// Opens one file's worth of bytes, such as a `Vec<u8>`. Errors call it `name`.
@@ -87,11 +92,11 @@ impl Checkpoint {
     pub fn from_source(name: impl AsRef<Path>, source: Arc<dyn Source>) -> Result<Self> {
         let store = Memory::new(name.as_ref(), source);
         let shared = Shared::new(store, Settings::default(), Cache::default());
-        opening::open(name.as_ref().to_owned(), shared).map(Self::of)
+        opening::open(name.as_ref().to_owned(), shared).map(Self::over)
     }
 
-    fn of(files: Files) -> Self {
-        Self { files: Arc::new(files), is_dequantized: false, prefix: None }
+    fn over(files: Files) -> Self {
+        Self { files: Arc::new(files), is_dequantized: false, prefix: None, replacements: Vec::new() }
     }
 
     /// The same checkpoint with each quantised weight as one F32 tensor, under the name and in the shape that the
@@ -108,15 +113,17 @@ impl Checkpoint {
     /// ```
     pub fn dequantized(&self) -> Result<Self> {
         self.files.shards.shared.check_open()?;
-        Ok(Self { files: Arc::clone(&self.files), is_dequantized: true, prefix: self.prefix.clone() })
+        Ok(Self { is_dequantized: true, ..self.clone() })
     }
 
     /// The tensors whose names start with `prefix` and a dot, under the rest of their names. A prefix that ends with a dot
     /// or a slash is taken as it is. Closing the result does nothing.
-    pub(crate) fn scope(&self, prefix: &str) -> Self {
+    #[must_use]
+    pub fn scope(&self, prefix: &str) -> Self {
+        let replacements = self.replacements.iter().map(|given| given.scope(prefix)).collect();
         let dot = if prefix.is_empty() || prefix.ends_with(['.', '/']) { "" } else { "." };
         let prefix = Some([self.prefix(), prefix, dot].concat().into());
-        Self { files: Arc::clone(&self.files), is_dequantized: self.is_dequantized, prefix }
+        Self { files: Arc::clone(&self.files), is_dequantized: self.is_dequantized, prefix, replacements }
     }
 
     /// The absolute path of the index, or else of the file that was opened or chosen.
@@ -179,12 +186,16 @@ impl Checkpoint {
 
     /// Every tensor, sorted by name. The first call reads every header, in parallel.
     pub fn tensors(&self) -> Result<Vec<TensorInfo<'_>>> {
-        Ok(self.listing()?.iter().map(|location| self.info_at(*location)).collect())
+        let mut infos = self.after_replacing(self.listing()?.iter().map(|location| self.info_at(*location)).collect())?;
+        if !self.replacements.is_empty() {
+            infos.sort_by(|a, b| a.name().cmp(b.name()));
+        }
+        Ok(infos)
     }
 
     /// Every tensor, in the order in which the shards store them.
     pub fn tensors_in_file_order(&self) -> Result<Vec<TensorInfo<'_>>> {
-        self.in_file_order(self.listing()?.to_vec())
+        self.after_replacing(self.in_file_order(self.listing()?.to_vec()))
     }
 
     /// The named tensors, each once, in the order in which the shards store them. This reads only their headers.
@@ -192,20 +203,32 @@ impl Checkpoint {
         &self,
         names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Vec<TensorInfo<'_>>> {
-        self.in_file_order(names.into_iter().map(|name| self.locate(name.as_ref())).collect::<Result<_>>()?)
+        let mut locations = Vec::new();
+        let mut replaced = BTreeMap::new();
+        for name in names {
+            let name = name.as_ref();
+            match self.replacement_of(name) {
+                Some(_) => drop(replaced.insert(name.to_owned(), self.info(name)?)),
+                None => locations.push(self.locate(name)?),
+            }
+        }
+        Ok(self.in_file_order(locations).into_iter().chain(replaced.into_values()).collect())
     }
 
-    fn in_file_order(&self, mut locations: Vec<Location>) -> Result<Vec<TensorInfo<'_>>> {
+    fn in_file_order(&self, mut locations: Vec<Location>) -> Vec<TensorInfo<'_>> {
         locations.sort_by_cached_key(|location| {
             (location.shard, self.info_at(*location).stored_at(), location.entry)
         });
         locations.dedup_by_key(|location| (location.shard, location.entry));
-        Ok(locations.into_iter().map(|location| self.info_at(location)).collect())
+        locations.into_iter().map(|location| self.info_at(location)).collect()
     }
 
     /// Whether [`tensors`](Self::tensors) lists `name`. A name that the index lacks takes every header to rule out.
     pub fn contains(&self, name: &str) -> Result<bool> {
         self.files.shards.shared.check_open()?;
+        if self.replacement_of(name).is_some() {
+            return Ok(true);
+        }
         let name = &*self.full_name(name);
         if !self.is_dequantized {
             return self.files.shards.contains(name);
@@ -218,12 +241,17 @@ impl Checkpoint {
 
     /// Describes a tensor. An unknown name is [`ErrorKind::UnknownTensor`], and the message offers near ones.
     pub fn info(&self, name: &str) -> Result<TensorInfo<'_>> {
-        self.locate(name).map(|location| self.info_at(location))
+        self.files.shards.shared.check_open()?;
+        let holder = self.replacement_of(name).unwrap_or(self);
+        holder.locate(name).map(|location| holder.info_at(location))
     }
 
     /// A tensor to read or map. This reads none of its data, unless [`OpenOptions::verify_on_load`] or
     /// [`OpenOptions::warm_on_use`] asks for that.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        if let Some(given) = self.replacement_of(name) {
+            return self.files.shards.shared.check_open().and_then(|()| given.tensor(name));
+        }
         let mut tensor = self.unused_tensor(name)?;
         if self.gives_codes(name, &tensor)? {
             tensor = tensor.marked_as_codes();
@@ -278,13 +306,16 @@ impl Checkpoint {
 
     /// A tensor, without the warming or the verifying that the options ask for.
     pub(crate) fn unused_tensor(&self, name: &str) -> Result<Tensor> {
+        if let Some(given) = self.replacement_of(name) {
+            return given.unused_tensor(name);
+        }
         let tensor = match self.is_dequantized {
             true => self.files.open_logical(&self.full_name(name))?.ok_or_else(|| self.unknown(name))?,
             false => self.files.open(self.locate(name)?)?,
         };
         // A tensor that was given to it keeps the read-ahead of its own checkpoint.
         if tensor.is_on_slow_mount()
-            && !self.is_put_together()
+            && self.files.given.is_empty()
             && let Some(read_ahead) = self.files.first_use.read_ahead(self.settings().warm)
         {
             return Ok(tensor.with_read_ahead(read_ahead));
@@ -296,15 +327,15 @@ impl Checkpoint {
         self.tensors()?.iter().map(|info| self.unused_tensor(info.name())).collect()
     }
 
-    /// Whether its tensors were given to it, and lie in other checkpoints.
+    /// Whether some of its tensors were given to it, and lie in other checkpoints.
     fn is_put_together(&self) -> bool {
-        !self.files.given.is_empty()
+        !self.files.given.is_empty() || !self.replacements.is_empty()
     }
 
     /// Refuses further calls here and on every [`Tensor`], closes the files and unmaps those with no
     /// [`MappedBytes`](crate::MappedBytes) out. A read under way ends, or fails with [`ErrorKind::Closed`].
     pub fn close(&self) {
-        if self.prefix.is_none() {
+        if self.prefix.is_none() && self.replacements.is_empty() {
             self.files.shards.shared.close();
         }
     }
@@ -315,7 +346,7 @@ impl Checkpoint {
 
     /// The view that is not dequantised.
     fn stored(&self) -> Self {
-        Self { files: Arc::clone(&self.files), is_dequantized: false, prefix: self.prefix.clone() }
+        Self { is_dequantized: false, replacements: Vec::new(), ..self.clone() }
     }
 
     fn prefix(&self) -> &str {

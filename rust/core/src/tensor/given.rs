@@ -28,7 +28,7 @@ impl Tensor {
         match (self.given, &self.kind) {
             (Some(given), _) => Some((given.number, start.saturating_sub(given.start?))),
             (None, Kind::Stored(stored)) => match &stored.entry().layout {
-                Layout::Dense(dense) => Some((dense.blob.file as usize, start)),
+                Layout::Dense(dense) if dense.blob.file == 0 => Some((0, start)),
                 _ => None,
             },
             (None, _) => None,

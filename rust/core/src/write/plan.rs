@@ -150,6 +150,9 @@ impl<'a> Plan<'a> {
             name.rsplit_once('.')
                 .is_some_and(|(module, leaf)| leaf.contains("scale") && modules.contains(module))
         };
+        if self.view().replaces_quantized_weight()? {
+            self.codes = Codes::Dequantized;
+        }
         let all = self.dequantized.as_ref().unwrap_or(self.source).tensors()?;
         for info in &all {
             let name = info.name();

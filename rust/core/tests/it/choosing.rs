@@ -46,7 +46,7 @@ fn a_config_that_names_no_file_is_refused_or_ignored_as_transformers_would() {
     }
     // The config stays that of the weights that it names, wherever they lie.
     with_config(r#"{"transformers_weights": "sub/x.safetensors"}"#).unwrap();
-    assert!(tensormap::bridge::config(&Checkpoint::open(folder.path()).unwrap()).unwrap().is_some());
+    assert!(Checkpoint::open(folder.path()).unwrap().config().unwrap().is_some());
 }
 
 /// A rank's file with a scalar, and with `values` as the slice of `t` at `offset`.

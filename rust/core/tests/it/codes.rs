@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tensormap::{Checkpoint, ErrorKind, Result, Tensor, bridge};
+use tensormap::{Checkpoint, ErrorKind, Result, Tensor};
 
 use crate::support::*;
 
@@ -42,7 +42,7 @@ fn codes_are_refused_as_floats_through_every_view() {
     let checkpoint = model("F8_E4M3", &FP8);
     let codes = checkpoint.tensor("w.weight").unwrap();
     let plain = codes.unscaled();
-    let renamed = bridge::checkpoint_of(vec![("other".into(), codes.clone())]).unwrap();
+    let renamed = Checkpoint::of(vec![("other".into(), codes.clone())]).unwrap();
     let joined = Tensor::concat(&[plain.clone(), codes.clone()], 0).unwrap();
     for view in [
         codes.clone(),
@@ -75,7 +75,7 @@ fn codes_that_a_transposition_decodes_are_refused_as_bytes_too() {
 #[test]
 fn given_parts_still_dequantise() {
     let checkpoint = model("F8_E4M3", &FP8);
-    let given = ["w.weight", "w.weight_scale"].map(|name| (name.into(), checkpoint.tensor(name).unwrap()));
-    let model = bridge::checkpoint_of(given.into()).unwrap().dequantized().unwrap();
+    let given = ["w.weight", "w.weight_scale"].map(|name| (name.to_owned(), checkpoint.tensor(name).unwrap()));
+    let model = Checkpoint::of(given).unwrap().dequantized().unwrap();
     assert_eq!(floats_of(&model.tensor("w.weight").unwrap()), NUMBERS.map(|number| 3.0 * number));
 }

@@ -87,7 +87,7 @@ fn product(tensor: &Tensor) -> Result<()> {
 }
 
 fn renamed(tensor: &Tensor) -> Result<Checkpoint> {
-    bridge::checkpoint_of(vec![("other".into(), tensor.clone())])
+    Checkpoint::of(vec![("other".into(), tensor.clone())])
 }
 
 type Call = (&'static str, fn(&Tensor) -> Result<()>);

@@ -7,7 +7,7 @@ use tensormap::bridge;
 
 use super::deferred::make_deferred_calls;
 use super::{Array, Env, Object};
-use crate::entry::{Failure, Result, unsigned};
+use crate::entry::{Failure, Result};
 
 impl Env<'_> {
     /// A copy of the contents of `array`.
@@ -34,15 +34,13 @@ impl Env<'_> {
         }
     }
 
-    /// A copy of `count` floats of `array` from `offset`. The JVM checks the bounds.
-    pub(crate) fn read_floats(self, array: Array<'_, f32>, offset: jint, count: jint) -> Result<Vec<f32>> {
-        assert!(!array.is_null());
-        let mut values = vec![0.0; unsigned(count)?];
-        // SAFETY: `array` is an array of floats, and `values` has room for `count`.
+    /// Fills `values` from `array` at `offset`. The JVM checks the bounds.
+    pub(crate) fn read_floats(self, array: Array<'_, f32>, offset: jint, values: &mut [f32]) -> Result<()> {
+        // SAFETY: `array` is an array of floats, and `values` has room.
         unsafe {
-            jni_call!(self.raw(), GetFloatArrayRegion, array.raw(), offset, count, values.as_mut_ptr())
+            jni_call!(self.raw(), GetFloatArrayRegion, array.raw(), offset, values.len() as jint, values.as_mut_ptr())
         };
-        self.check().map(|()| values)
+        self.check()
     }
 
     /// Copies `values` into `array` from `offset`. The JVM checks the bounds.

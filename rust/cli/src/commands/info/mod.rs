@@ -70,7 +70,7 @@ impl Summary {
         let missing_shards = owned(stored.missing_shards());
 
         let mut problems = Vec::from_iter(describe_missing(&missing_shards));
-        let config = bridge::config(&stored).unwrap_or_else(|error| {
+        let config = stored.config().unwrap_or_else(|error| {
             problems.push(error.to_string());
             None
         });

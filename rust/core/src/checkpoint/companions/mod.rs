@@ -45,8 +45,8 @@ pub(crate) fn library_stem(name: &str) -> Option<&'static str> {
 }
 
 impl Checkpoint {
-    /// The `config.json` beside the weights.
-    pub(crate) fn config(&self) -> Result<Option<&Metadata>> {
+    /// The `config.json` beside the weights, if there is one.
+    pub fn config(&self) -> Result<Option<&Metadata>> {
         self.files.shards.shared.check_open()?;
         Ok(self.files.side_files.get("config.json", self.store())?.map(|(_, pairs)| pairs))
     }
@@ -155,7 +155,7 @@ impl Checkpoint {
     /// `None` if it is no checkpoint that can be read.
     fn open_beside(&self, name: &str) -> Option<Self> {
         let shared = Arc::clone(&self.files.shards.shared);
-        opening::open(self.folder()?.join(name), shared).ok().map(Self::of)
+        opening::open(self.folder()?.join(name), shared).ok().map(Self::over)
     }
 
     fn opened_settings(&self, name: &str) -> Option<&Origin> {

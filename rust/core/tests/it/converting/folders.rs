@@ -281,7 +281,7 @@ fn a_config_with_a_lone_surrogate_is_read() {
     let source =
         folder_of(&[("model.safetensors", "a"), ("config.json", r#"{"a": "\\ud800 \ud800 \ud835\udd4f"}"#)]);
     let checkpoint = Checkpoint::open(source.path()).unwrap();
-    let config = tensormap::bridge::config(&checkpoint).unwrap().unwrap();
+    let config = checkpoint.config().unwrap().unwrap();
     assert_eq!(config["a"], Value::String("\\ud800 \u{fffd} 𝕏".into()));
 }
 

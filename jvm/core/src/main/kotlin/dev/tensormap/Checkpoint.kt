@@ -84,7 +84,21 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
         Checkpoint(scope.own(NativeCheckpoint.scope(checkpoint, utf8(prefix))), location.inScope())
     }
 
-    /** The same as [loadTensorStorage]. */
+    /**
+     * This checkpoint with [tensors] in place of those of the same names, or beside them. It keeps the metadata, the [config] and the
+     * model's other files, so converting it to a folder gives a whole model.
+     *
+     * Nothing is copied, so this checkpoint and those of [tensors] must stay open. Closing the result leaves them open.
+     *
+     * @throws IllegalArgumentException for quantised codes, or the name of a part of a quantised weight. Use [dequantized] first.
+     */
+    @Throws(IOException::class)
+    public fun with(tensors: Map<String, TensorStorage>): Checkpoint {
+        NativeLibrary.checkStack()
+        return Opening.replacing(handle, location.inScope(), LinkedHashMap(tensors))
+    }
+
+    /** Any tensor by name, as [loadTensorStorage] gives it. */
     @Throws(IOException::class)
     public operator fun get(name: String): TensorStorage = loadTensorStorage(name)
 

@@ -14,8 +14,11 @@ import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Scope
 import dev.tensormap.internal.read.Description
+import dev.tensormap.internal.read.MAX_ALIGNED_BYTES
+import dev.tensormap.internal.read.MAX_ARRAY
 import dev.tensormap.internal.read.Memory
 import dev.tensormap.internal.read.TensorAccess
+import dev.tensormap.internal.read.allocateAligned
 import dev.tensormap.internal.read.littleEndianBuffer
 import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException
@@ -86,6 +89,19 @@ public class TensorStorage private constructor(
     public val parts: Map<String, TensorStorage> get() = several(NativeTensor::parts).associateBy { it.name }
 
     /**
+     * The number of indices of [axis], as an Int.
+     *
+     * @throws IllegalArgumentException if there is no such axis.
+     * @throws UnsupportedOperationException if the number is not an Int. [shape] has it then.
+     */
+    public fun size(axis: Int): Int {
+        require(axis >= 0 && axis < shape.size) { "tensor '$name': the shape $shape has no axis $axis" }
+        val size = description.sizeOf(axis)
+        if (size <= Int.MAX_VALUE) return size.toInt()
+        throw UnsupportedOperationException("tensor '$name': axis $axis has $size indices, which is not an Int; use shape")
+    }
+
+    /**
      * All its bytes as a direct, read-only, little-endian buffer, without a copy. Quantised blocks are as stored.
      *
      * @throws UnsupportedOperationException at 2 GiB or more, which no ByteBuffer holds.
@@ -127,6 +143,27 @@ public class TensorStorage private constructor(
     /** Like the call without arguments, for [length] of its bytes from [byteOffset]. */
     @Throws(IOException::class)
     public fun copyOnWriteBuffer(byteOffset: Long, length: Int): ByteBuffer = mapper.copyOnWrite(byteOffset, length)
+
+    /**
+     * All its bytes as a direct, writable, little-endian buffer that is aligned for its dtype, to hand to a native library. It is a
+     * [copyOnWriteBuffer] where the file allows that, and otherwise a copy. Writing to it changes nothing else.
+     *
+     * @throws UnsupportedOperationException at 2 GiB or more.
+     */
+    @Throws(IOException::class)
+    public fun nativeBuffer(): ByteBuffer {
+        NativeLibrary.checkStack()
+        val length = fitting(sizeInBytes, "bytes", "copyOnWriteBuffer(byteOffset, length)", MAX_ALIGNED_BYTES)
+        val place = buffer
+        if (length > 0 && place is BufferHandle.FileBacked && place.fileOffset % minOf(dtype.blockBytes.takeLowestOneBit(), 16) == 0L) {
+            try {
+                return copyOnWriteBuffer(0, length)
+            } catch (_: UnsupportedOperationException) {
+                // Its file system refuses mappings.
+            }
+        }
+        return allocateAligned(length).also { readBytes(0, it) }.flip()
+    }
 
     /** Copies [length] of its row-major, little-endian bytes from [byteOffset]. */
     @JvmOverloads
@@ -186,51 +223,84 @@ public class TensorStorage private constructor(
         reader.gather(rows, rows.size, dst, dstOffset)
     }
 
-    /** The same for rows that are numbered with Longs. */
+    /** Decodes [rows] that are numbered with Longs into [dst] from [dstOffset]. */
     @JvmOverloads
     @Throws(IOException::class)
     public fun gatherRows(rows: LongArray, dst: FloatArray, dstOffset: Int = 0) {
         reader.gather(rows, rows.size, dst, dstOffset)
     }
 
-    /** Like the call with an array, writing at the position of [dst] and advancing it. */
+    /** Decodes the given [rows] of the first axis to floats at the position of [dst], and advances it. */
     @Throws(IOException::class)
     public fun gatherRows(rows: IntArray, dst: FloatBuffer) {
         reader.gather(rows, rows.size, dst)
     }
 
-    /** The same for rows that are numbered with Longs. */
+    /** Decodes [rows] that are numbered with Longs at the position of [dst], and advances it. */
     @Throws(IOException::class)
     public fun gatherRows(rows: LongArray, dst: FloatBuffer) {
         reader.gather(rows, rows.size, dst)
     }
 
-    /**
-     * Multiplies this matrix by [x], which has a float for each column: `dst[r]` is row `r` times [x].
-     *
-     * It works on any real dtype, layout and view, and on dequantised weights. The weights are decoded as [readFloats]
-     * decodes them, [x] is never rounded, and the error is at most 1e-5 of the sum of the products' sizes. It uses
-     * up to [OpenOptions.threads] threads, and the result does not depend on how many. It allocates nothing on the heap.
-     *
-     * With a [count], [x] is that many vectors one after another, and [dst] gets their results one after another. Each
-     * weight is then decoded once for the whole batch. A result may differ from that of a single call in its last bits.
-     *
-     * @throws IllegalArgumentException if this is not a matrix, or an array has another length. Nothing is written.
-     */
-    @JvmOverloads
+    /** The given [rows] of the first axis as floats, one after another, in a new array. */
     @Throws(IOException::class)
-    public fun dotRows(x: FloatArray, dst: FloatArray, count: Int = 1) {
-        access.products.ofAllRows(x, dst, count)
+    public fun gatherRows(rows: IntArray): FloatArray = description.newFloats(rows.size, description.elementsFrom(1)).also { gatherRows(rows, it) }
+
+    /**
+     * Multiplies this matrix by [x], which has a float for each column: result `r` is row `r` times [x]. If [x] holds several
+     * vectors, one after another, the new array holds their results one after another.
+     *
+     * It works on any real dtype, layout and view, and on dequantised weights. [Precision] bounds the error. It uses up to
+     * [OpenOptions.threads] threads, and the result does not depend on how many. A batch is much faster than its vectors one at a
+     * time, and its results may differ from theirs within that bound.
+     *
+     * @throws IllegalArgumentException if this is not a matrix, or [x] is not a whole number of vectors.
+     */
+    @Throws(IOException::class)
+    public fun dotRows(x: FloatArray): FloatArray = access.multiplier.toNewArray(x)
+
+    /**
+     * Multiplies this matrix by the one vector [x], into [dst]. It allocates nothing on the heap.
+     *
+     * @throws IllegalArgumentException unless [x] has a float for each column and [dst] one for each row. Nothing is written.
+     */
+    @Throws(IOException::class)
+    public fun dotRows(x: FloatArray, dst: FloatArray) {
+        access.multiplier.oneVector(x, dst)
     }
 
     /**
-     * Like the call for all rows, for [rowCount] of them from [firstRow]. The vectors start at [xOffset] and the results at
+     * Multiplies this matrix by the first [count] vectors of [x], and puts their results one after another at the start of [dst].
+     * The arrays may be longer than needed.
+     *
+     * @throws IllegalArgumentException if an array is too short. Nothing is written.
+     */
+    @Throws(IOException::class)
+    public fun dotRows(x: FloatArray, dst: FloatArray, count: Int) {
+        access.multiplier.allRows(x, dst, count)
+    }
+
+    /**
+     * Multiplies this matrix by [count] vectors from the position of [x], which does not move. It puts their results at the position
+     * of [dst], and advances that. The buffers may overlap.
+     *
+     * A direct buffer in native byte order is used without a copy; its memory must not be freed during the call.
+     *
+     * @throws IllegalArgumentException if too few floats remain in a buffer. Nothing is written.
+     */
+    @Throws(IOException::class)
+    public fun dotRows(x: FloatBuffer, dst: FloatBuffer, count: Int) {
+        access.multiplier.allRows(x, dst, count)
+    }
+
+    /**
+     * Multiplies [rowCount] rows from [firstRow] by [count] vectors. The vectors start at [xOffset] and the results at
      * [dstOffset], and the arrays may be longer than needed.
      */
     @JvmOverloads
     @Throws(IOException::class)
     public fun dotRows(firstRow: Long, rowCount: Int, x: FloatArray, xOffset: Int, dst: FloatArray, dstOffset: Int, count: Int = 1) {
-        access.products.ofRows(firstRow, rowCount, x, xOffset, dst, dstOffset, count)
+        access.multiplier.someRows(firstRow, rowCount, x, xOffset, dst, dstOffset, count)
     }
 
     /** All its elements, as [readFloats] gives them, in a new array. */
@@ -447,6 +517,3 @@ public class TensorStorage private constructor(
             wrap(littleEndianBuffer(values.size, Long.SIZE_BYTES).apply { asLongBuffer().put(values) }, shape, DType.I64)
     }
 }
-
-/** The longest array that every JVM can make. */
-private const val MAX_ARRAY = Int.MAX_VALUE - 8

@@ -12,6 +12,10 @@ import org.junit.jupiter.api.io.TempDir
 import java.io.IOException
 import java.io.RandomAccessFile
 import java.lang.management.ManagementFactory
+import java.nio.ByteBuffer
+import java.nio.ByteOrder
+import java.nio.FloatBuffer
+import java.nio.ReadOnlyBufferException
 import java.nio.file.Path
 import kotlin.io.path.listDirectoryEntries
 import kotlin.math.abs
@@ -46,6 +50,71 @@ class ProductsTest {
         assertEquals(listOf(3L, 2L), transposed.shape)
         assertContentEquals(floatArrayOf(1f, 4f, 2f, 5f, 3f, 6f), transposed.toFloatArray())
         assertContentEquals(floatArrayOf(41f, 52f, 63f), FloatArray(3).also { transposed.dotRows(floatArrayOf(1f, 10f), it) })
+    }
+
+    @Test
+    fun `a new array holds the results of one vector or several`() {
+        assertContentEquals(floatArrayOf(321f, 654f), small.dotRows(floatArrayOf(1f, 10f, 100f)))
+        assertContentEquals(floatArrayOf(1f, 4f, 5f, 11f), small.dotRows(floatArrayOf(1f, 0f, 0f, 0f, 1f, 1f)))
+        assertContentEquals(floatArrayOf(), small.dotRows(floatArrayOf()))
+        assertContentEquals(floatArrayOf(0f, 0f), small.narrow(1, 0, 0).dotRows(floatArrayOf()))
+        assertMentions(assertFailsWith<IllegalArgumentException> { small.dotRows(FloatArray(4)) }, "x has 4", "multiple of 3")
+    }
+
+    @Test
+    fun `with a count, arrays may be longer than needed`() {
+        val dst = FloatArray(3) { -1f }
+        small.dotRows(floatArrayOf(1f, 10f, 100f, 9f), dst, 1)
+        assertContentEquals(floatArrayOf(321f, 654f, -1f), dst)
+    }
+
+    /** The results of [small], which are exact for small whole numbers. */
+    private fun expected(x: FloatArray) =
+        x.asList().chunked(3).flatMap { (a, b, c) -> listOf(a + 2 * b + 3 * c, 4 * a + 5 * b + 6 * c) }.toFloatArray()
+
+    private fun FloatBuffer.floatsAt(start: Int, count: Int) = FloatArray(count).also { get(start, it) }
+
+    private val bufferKinds: List<(Int) -> FloatBuffer> = listOf(
+        { ByteBuffer.allocateDirect(4 * it).order(ByteOrder.nativeOrder()).asFloatBuffer() },
+        { ByteBuffer.allocateDirect(4 * it).order(ByteOrder.BIG_ENDIAN).asFloatBuffer() },
+        { ByteBuffer.allocateDirect(4 * it + 1).slice(1, 4 * it).order(ByteOrder.nativeOrder()).asFloatBuffer() },
+        { ByteBuffer.allocate(4 * it).asFloatBuffer() },
+        { FloatBuffer.allocate(it + 5).slice(5, it) },
+    )
+
+    @Test
+    fun `any kind of buffer is used from its position, for a batch of any size`() {
+        for (count in listOf(0, 1, 257, 1000)) {
+            val values = FloatArray(3 * count) { (it % 101).toFloat() }
+            val inputs = bufferKinds.map { it(values.size + 3).put(2, values).position(2) }
+            for (x in inputs + inputs.map { it.asReadOnlyBuffer() }) {
+                for (dst in bufferKinds.map { it(2 * count + 2).position(1) }) {
+                    small.dotRows(x, dst, count)
+                    assertEquals(2 to 1 + 2 * count, x.position() to dst.position())
+                    assertContentEquals(floatArrayOf(0f) + expected(values) + 0f, dst.floatsAt(0, 2 * count + 2), "$x, $dst")
+                }
+            }
+        }
+    }
+
+    @Test
+    fun `results may overlap the vectors`() {
+        val values = FloatArray(3000) { (it % 101).toFloat() }
+        for (start in listOf(0, 900, 2999)) {
+            for (buffer in bufferKinds.map { it(5000).put(0, values) }) {
+                small.dotRows(buffer, buffer.duplicate().position(start), 1000)
+                assertContentEquals(expected(values), buffer.floatsAt(start, 2000), "$buffer")
+            }
+        }
+    }
+
+    @Test
+    fun `a short or read-only buffer is refused`() {
+        val dst = FloatBuffer.allocate(4)
+        assertFailsWith<IllegalArgumentException> { small.dotRows(FloatBuffer.allocate(6).position(1), dst, 2) }
+        assertFailsWith<IllegalArgumentException> { small.dotRows(FloatBuffer.allocate(9), dst, 3) }
+        assertFailsWith<ReadOnlyBufferException> { small.dotRows(FloatBuffer.allocate(3), dst.asReadOnlyBuffer(), 1) }
+        assertEquals(0, dst.position())
     }
 
     @Test

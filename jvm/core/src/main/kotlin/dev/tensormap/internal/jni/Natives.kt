@@ -21,6 +21,8 @@ internal object NativeCheckpoint {
 
     @JvmStatic external fun ofTensors(names: ByteArray, tensors: Long): Long
 
+    @JvmStatic external fun with(checkpoint: Long, names: ByteArray, tensors: Long): Long
+
     @JvmStatic external fun scope(checkpoint: Long, prefix: ByteArray): Long
 
     @JvmStatic external fun config(checkpoint: Long): ByteArray?
@@ -92,24 +94,27 @@ internal object NativeTensor {
 
     @JvmStatic external fun unscaled(tensor: Long): Long
 
-    @JvmStatic external fun dotRows(
-        tensor: Long,
-        firstRow: Long,
-        rowCount: Int,
-        x: FloatArray,
-        xOffset: Int,
-        xLength: Int,
-        dst: FloatArray,
-        dstOffset: Int,
-        count: Int,
-    )
-
     @JvmStatic external fun map(tensor: Long): Long
 
     /** Maps all its bytes too, but checks and warms only what using the given ones calls for. */
     @JvmStatic external fun mapToUse(tensor: Long, byteOffset: Long, length: Int): Long
 
     @JvmStatic external fun mapCopyOnWrite(tensor: Long, byteOffset: Long, length: Int): Long
+}
+
+/** The native of `rust/jni/src/matmul.rs`. */
+internal object NativeMatmul {
+    /** Each start is an index in its array, or an address if that is null. */
+    @JvmStatic external fun dotRows(
+        tensor: Long,
+        firstRow: Long,
+        rowCount: Int,
+        x: FloatArray?,
+        xStart: Long,
+        dst: FloatArray?,
+        dstStart: Long,
+        count: Int,
+    )
 }
 
 /** The natives of `rust/jni/src/memory.rs`. */

@@ -121,9 +121,10 @@ internal class Scope(
         fun spanning(scopes: List<Scope>, retained: Any): Scope {
             val first = scopes[0]
             if (scopes.all { it === first }) return first
-            if (scopes.all { it.root === first.root }) return first.root.child(first.root.closedMessage)
-            // The core refuses its calls once any of their checkpoints is closed.
-            return Scope("the tensor is closed", retained = retained, storeThreads = scopes.firstNotNullOfOrNull { it.storeThreads })
+            // Without a common root, the core refuses its calls once any of their checkpoints is closed.
+            val root = first.root.takeIf { root -> scopes.all { it.root === root } }
+            val storeThreads = scopes.firstNotNullOfOrNull { it.storeThreads }
+            return Scope(root?.closedMessage ?: "the tensor is closed", retained = retained, parent = root, storeThreads = storeThreads)
         }
 
         /** For tensors in memory, which nobody closes. */

@@ -11,6 +11,9 @@ import java.nio.file.Path
 /** The name of a tensor that was given none. */
 internal const val LONE_TENSOR = "tensor"
 
+/** The longest array that every JVM can make. */
+internal const val MAX_ARRAY = Int.MAX_VALUE - 8
+
 private const val RANK = 64
 
 /** What every tensor and view has. */
@@ -26,6 +29,12 @@ internal class Description(val name: String, val dtype: DType, private val sizes
         var product = 1L
         for (position in axis until sizes.size) product *= sizes[position]
         return product
+    }
+
+    /** An array for [count] results of [length] floats each. */
+    fun newFloats(count: Int, length: Long): FloatArray {
+        if (fits(MAX_ARRAY, count, length)) return FloatArray((count * length).toInt())
+        throw UnsupportedOperationException("tensor '$name': $count × $length floats are more than an array holds; ask for fewer at a time")
     }
 
     override fun toString(): String = "$name $dtype $shape"

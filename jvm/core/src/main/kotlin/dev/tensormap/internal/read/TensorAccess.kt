@@ -17,7 +17,7 @@ internal class TensorAccess(val handle: NativeHandle) {
     val memory: Memory?
     val reader: TensorReader
     val mapper: Mapper
-    val products: Products
+    val multiplier: Multiplier
 
     init {
         val wire = WireReader(handle.useOnThisThread(NativeTensor::describe))
@@ -35,7 +35,7 @@ internal class TensorAccess(val handle: NativeHandle) {
         }
         reader = TensorReader(handle, description)
         mapper = Mapper(handle, description, memory)
-        products = Products(handle, description)
+        multiplier = Multiplier(handle, description)
     }
 
     companion object {

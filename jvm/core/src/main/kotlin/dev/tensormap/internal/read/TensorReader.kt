@@ -39,7 +39,7 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         val start = dst.position()
         val count = dst.limit() - start
         checkRange(output, first, count)
-        val address = addressIn(dst, start, count)
+        val address = writableAddress(dst)
         when {
             address != 0L -> handle.use { tensor -> NativeRead.readRange(tensor, output, first, count, address) }
             needsThisThread(dst) -> throughArray(dst as FloatBuffer, count) { read(output, first, it, count, 0, count) }
@@ -64,7 +64,7 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         handle.scope.checkOpen()
         val start = dst.position()
         val floats = checkRows(rows, count, start, dst.limit())
-        val address = addressIn(dst, start, floats)
+        val address = writableAddress(dst)
         if (address == 0L && needsThisThread(dst)) {
             throughArray(dst, floats) { gather(rows, count, it, 0) }
         } else if (floats > 0) {
@@ -155,16 +155,17 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 
     private fun outOfBounds(cause: String): Nothing = throw IndexOutOfBoundsException("tensor '${description.name}': $cause")
 
-    /** Where the core can write [count] items of [dst] from [start], or 0 if they must be copied there. */
-    private fun addressIn(dst: Buffer, start: Int, count: Int): Long {
-        if (dst.isReadOnly) throw ReadOnlyBufferException()
-        if (!dst.isDirect || count <= 0 || (dst is FloatBuffer && dst.order() != ByteOrder.nativeOrder())) return 0
-        // This throws for a buffer whose Arena is closed or confined to another thread, which JNI would not notice.
-        if (dst is FloatBuffer) dst.get(start) else (dst as ByteBuffer).get(start)
-        val itemBytes = if (dst is FloatBuffer) Float.SIZE_BYTES else Byte.SIZE_BYTES
-        val base = NativeMemory.addressOf(dst)
-        return if (base == 0L || base % itemBytes != 0L) 0 else base + start.toLong() * itemBytes
-    }
+    private fun writableAddress(dst: Buffer): Long = if (dst.isReadOnly) throw ReadOnlyBufferException() else dst.addressOfRest()
+}
+
+/** Where the core can reach the remaining items of a ByteBuffer or a FloatBuffer, or 0 if they must be copied. */
+internal fun Buffer.addressOfRest(): Long {
+    if (!isDirect || !hasRemaining() || (this is FloatBuffer && order() != ByteOrder.nativeOrder())) return 0
+    // This throws for a buffer whose Arena is closed or confined to another thread, which JNI would not notice.
+    if (this is FloatBuffer) get(position()) else (this as ByteBuffer).get(position())
+    val itemBytes = if (this is FloatBuffer) Float.SIZE_BYTES else Byte.SIZE_BYTES
+    val base = NativeMemory.addressOf(this)
+    return if (base == 0L || base % itemBytes != 0L) 0 else base + position().toLong() * itemBytes
 }
 
 /** A range this short is read into the scratch whole, which saves the calls that make and free a plan. */

@@ -8,6 +8,7 @@ import dev.tensormap.internal.jni.NativeCheckpoint
 import dev.tensormap.internal.jni.NativeRepository
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Scope
 import java.nio.ByteBuffer
 import java.nio.file.Path
@@ -66,6 +67,14 @@ internal object Opening {
         return open(scope, Location.Disk) {
             withNativeList(tensors.values, { list -> NativeCheckpoint.ofTensors(names, list) })
         }
+    }
+
+    fun replacing(base: NativeHandle, location: Location, tensors: Map<String, TensorStorage>): Checkpoint = base.use { checkpoint ->
+        val names = wire { list(tensors.keys) { text(it) } }
+        val backings = base.scope.backings.ifEmpty { listOf(null) } + tensors.values.map { it.memory?.bytes }
+        val storeThreads = base.storeThreads ?: tensors.values.firstNotNullOfOrNull { it.handle.storeThreads }
+        val scope = Scope("the checkpoint with replaced tensors is closed", backings, tensors, parent = base.scope, storeThreads)
+        open(scope, location) { withNativeList(tensors.values, { list -> NativeCheckpoint.with(checkpoint, names, list) }) }
     }
 
     /** The checkpoint takes over [store], which is closed if this fails. */
