@@ -12,8 +12,6 @@ mod quantization;
 mod sparse;
 mod validate;
 
-use std::collections::BTreeMap;
-
 use smallvec::SmallVec;
 
 pub(crate) use self::affine::Affine;
@@ -43,8 +41,6 @@ pub(crate) struct Catalog {
     pub files: Vec<FileReference>,
     /// Set when the file says that it is one of a numbered set.
     pub split: Option<Split>,
-    /// For each metadata key whose value repeats tensors, what is left of the value without them, if anything.
-    pub metadata_without_tensors: BTreeMap<String, Option<Value>>,
 }
 
 impl Catalog {

@@ -170,20 +170,6 @@ impl Checkpoint {
         }))
     }
 
-    /// The metadata for a copy of this checkpoint, without the values that are listed as tensors too.
-    pub(crate) fn metadata_to_copy(&self) -> Result<Metadata> {
-        let mut merged = Metadata::new();
-        for (_, shard) in self.files.shards.open_all()?.iter().rev() {
-            for (key, value) in &shard.catalog.metadata {
-                let remainder = shard.catalog.metadata_without_tensors.get(key);
-                if let Some(value) = remainder.map_or(Some(value), Option::as_ref) {
-                    merged.insert(key.clone(), value.clone());
-                }
-            }
-        }
-        Ok(merged)
-    }
-
     /// Every tensor, sorted by name. The first call reads every header, in parallel.
     pub fn tensors(&self) -> Result<Vec<TensorInfo<'_>>> {
         let mut infos = self.after_replacing(self.listing()?.iter().map(|location| self.info_at(*location)).collect())?;

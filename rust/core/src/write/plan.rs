@@ -80,7 +80,7 @@ impl<'a> Plan<'a> {
     /// The pairs for the result's header, apart from [`settings`](Self::settings).
     pub(super) fn metadata(&self) -> Result<Metadata> {
         let mut pairs =
-            if self.options.drop_metadata { Metadata::new() } else { self.view().metadata_to_copy()? };
+            if self.options.drop_metadata { Metadata::new() } else { self.view().metadata()?.clone() };
         if self.codes.are_gone() {
             pairs.retain(|key, value| !Checkpoint::describes_quantization(key, value));
         }
