@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use tensormap::bridge::watching;
-use tensormap::{Checkpoint, DType, OpenOptions, ReadMethod, Tensor, TensorInfo, bridge};
+use tensormap::{Checkpoint, DType, OpenOptions, Precision, Tensor, TensorInfo, bridge};
 
 use crate::handle::Handle;
 use crate::jvm::{ByteArray, Object};
@@ -12,10 +12,10 @@ use crate::jvm_buffer::JvmBuffer;
 use crate::jvm_store::JvmStore;
 use crate::warm::TensorList;
 use crate::wire::{self, Reader, Writer};
-use crate::{metadata, warm};
+use crate::metadata;
 
-/// By the codes of Kotlin's `ReadMethod`.
-const READ_METHODS: [ReadMethod; 3] = [ReadMethod::Auto, ReadMethod::Read, ReadMethod::Map];
+/// In the order of Kotlin's `Precision`.
+const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Int16, Precision::Int8];
 
 natives! {
     object NativeCheckpoint;
@@ -138,19 +138,17 @@ natives! {
     }
 }
 
-/// The settings of Kotlin's `OpenOptions`, each a name and a number.
+/// The settings of Kotlin's `OpenOptions`, each a name and a word. Those that a system property can set go by its name.
 pub(crate) fn options(request: &mut Reader) -> OpenOptions {
-    let settings = request.list(|request| (request.text(), request.long()));
-    settings.into_iter().fold(bridge::options_with_mapped_reads(), |options, (name, value)| {
+    let settings = request.list(|request| (request.text(), request.text()));
+    settings.into_iter().fold(bridge::options_with_mapped_reads(), |options, (name, word)| {
+        let number = || word.parse::<usize>().expect("Kotlin sends a number");
         match name.as_str() {
-            "allowMissingShards" => options.allow_missing_shards(value != 0),
-            "verifyOnLoad" => options.verify_on_load(value != 0),
-            "threads" => options.threads(value as usize),
-            "readMethod" => options.read_method(READ_METHODS[value as usize]),
-            "warmOnUse" => options.warm_on_use(warm::ON_USE[value as usize]),
-            "warmMethod" => options.warm_method(warm::METHODS[value as usize]),
-            "warmThreads" => options.warm_threads(value as usize),
-            _ => unreachable!("Kotlin sent the unknown option {name}"),
+            "allowMissingShards" => options.allow_missing_shards(word == "true"),
+            "verifyOnLoad" => options.verify_on_load(word == "true"),
+            "threads" => options.threads(number()),
+            "precision" => options.precision(PRECISIONS[number()]),
+            _ => options.property(name, word),
         }
     })
 }

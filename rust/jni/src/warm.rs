@@ -4,17 +4,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use jni_sys::{jint, jlong};
-use tensormap::{Access, Checkpoint, Selection, Tensor, WarmMethod, WarmOnUse, Warming};
+use tensormap::{Access, Checkpoint, Selection, Tensor, Warming};
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
 use crate::jvm::ByteArray;
 use crate::wire::{Reader, Writer};
 
-// Each in the order of the Kotlin class's codes.
-pub(crate) const ON_USE: [WarmOnUse; 4] =
-    [WarmOnUse::Off, WarmOnUse::Shard, WarmOnUse::Siblings, WarmOnUse::Auto];
-pub(crate) const METHODS: [WarmMethod; 3] = [WarmMethod::Auto, WarmMethod::Read, WarmMethod::Map];
+/// In the order of Kotlin's `Access`.
 const ACCESSES: [Access; 3] = [Access::Normal, Access::Random, Access::Sequential];
 
 /// Tensors that Kotlin hands over one at a time, since each is lent only for a call.

@@ -1,5 +1,7 @@
 //! The choices that can be made when a checkpoint is opened.
 
+use std::collections::BTreeMap;
+
 use crate::error::{Error, Result};
 use crate::kernels::Precision;
 use crate::shard::{Settings, WarmMethod, WarmOnUse, WarmSettings};
@@ -18,6 +20,7 @@ pub struct OpenOptions {
     warm_on_use: Option<WarmOnUse>,
     warm_method: Option<WarmMethod>,
     warm_threads: Option<usize>,
+    properties: BTreeMap<String, String>,
 }
 
 impl OpenOptions {
@@ -94,7 +97,15 @@ impl OpenOptions {
         self
     }
 
-    /// Takes what is not set from the environment, or else from the defaults.
+    /// A system property of the JVM, such as `tensormap.warm`. It comes before the environment variable of the same words.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn property(mut self, name: String, value: String) -> Self {
+        self.properties.insert(name, value);
+        self
+    }
+
+    /// Takes what is not set from the properties or the environment, or else from the defaults.
     pub(super) fn settings(&self) -> Result<Settings> {
         let defaults = Settings::default();
         Ok(Settings {
@@ -103,11 +114,11 @@ impl OpenOptions {
             threads: if self.threads == 0 { defaults.threads } else { self.threads },
             precision: self.precision,
             read_method: READ_METHOD
-                .resolve(self.read_method, self.default_read_method.unwrap_or(defaults.read_method))?,
+                .resolve(self, self.read_method, self.default_read_method.unwrap_or(defaults.read_method))?,
             warm: WarmSettings {
-                on_use: WARM_ON_USE.resolve(self.warm_on_use, defaults.warm.on_use)?,
-                method: WARM_METHOD.resolve(self.warm_method, defaults.warm.method)?,
-                threads: WARM_THREADS.resolve(self.warm_threads, defaults.warm.threads)?,
+                on_use: WARM_ON_USE.resolve(self, self.warm_on_use, defaults.warm.on_use)?,
+                method: WARM_METHOD.resolve(self, self.warm_method, defaults.warm.method)?,
+                threads: WARM_THREADS.resolve(self, self.warm_threads, defaults.warm.threads)?,
             },
         })
     }
@@ -159,18 +170,20 @@ const WARM_THREADS: Variable<usize> =
     Variable { name: "TENSORMAP_WARM_THREADS", expected: "a count", parse: |word| word.parse().ok() };
 
 impl<T> Variable<T> {
-    fn resolve(&self, option: Option<T>, default: T) -> Result<T> {
-        if let Some(chosen) = option {
+    fn resolve(&self, options: &OpenOptions, chosen: Option<T>, default: T) -> Result<T> {
+        if let Some(chosen) = chosen {
             return Ok(chosen);
         }
-        let value = std::env::var_os(self.name).unwrap_or_default();
-        let word = value.to_string_lossy().trim().to_ascii_lowercase();
+        let property = self.name.to_ascii_lowercase().replace('_', ".");
+        let (name, value) = match options.properties.get(&property).filter(|value| !value.trim().is_empty()) {
+            Some(value) => (&*property, value.clone()),
+            None => (self.name, std::env::var_os(self.name).unwrap_or_default().to_string_lossy().into_owned()),
+        };
+        let word = value.trim().to_ascii_lowercase();
         if word.is_empty() {
             return Ok(default);
         }
-        (self.parse)(&word).ok_or_else(|| {
-            let Self { name, expected, .. } = self;
-            Error::invalid_argument(format!("{name} is '{}', but must be {expected}", value.display()))
-        })
+        let refusal = || Error::invalid_argument(format!("{name} is '{value}', but must be {}", self.expected));
+        (self.parse)(&word).ok_or_else(refusal)
     }
 }

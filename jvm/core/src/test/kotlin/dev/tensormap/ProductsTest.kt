@@ -121,7 +121,7 @@ class ProductsTest {
     fun `quantised and logical weights are multiplied as they are read`() {
         var count = 0
         for (path in QUANTIZED.listDirectoryEntries("*-llama") + FIXTURES.resolve("gguf").listDirectoryEntries("type-q?_[0k]")) {
-            Checkpoint.open(path).dequantized().use { model ->
+            Checkpoint.open(path, OpenOptions().precision(Precision.F32)).dequantized().use { model ->
                 for (matrix in model.stream().filter { it.shape.size == 2 }) {
                     assertProduct(matrix)
                     assertProduct(matrix.transpose(0, 1))
@@ -139,6 +139,57 @@ class ProductsTest {
         for ((result, row) in dst.zip(matrix.toFloatArray().asList().chunked(columns))) {
             val terms = row.zip(x.asList()) { weight, value -> weight.toDouble() * value }
             assertEquals(terms.sum(), result.toDouble(), 1e-5 * terms.sumOf(::abs), "$matrix")
+        }
+    }
+
+    /** Types without an offset, whose bound can be worked out from the weights alone. */
+    private fun forEachCodedMatrix(options: OpenOptions, check: (TensorStorage) -> Unit) {
+        for (type in listOf("q8_0", "q4_0", "q6_k")) {
+            Checkpoint.open(FIXTURES.resolve("gguf/type-$type"), options).use { model ->
+                model.stream().filter { it.shape.size == 2 && it.dtype.blockElements > 1 }.toList().also { assertTrue(it.any()) }.forEach(check)
+            }
+        }
+    }
+
+    private fun withOutliers(size: Int) = Random(size).run { FloatArray(size) { (nextFloat() - 0.5f) * if (it % 61 == 0) 60 else 1 } }
+
+    private fun results(options: OpenOptions) =
+        buildList { forEachCodedMatrix(options) { add(it.dotRows(withOutliers(it.size(1))).asList()) } }
+
+    @Test
+    fun `each precision keeps its bound with outliers`() {
+        for ((precision, rounding) in mapOf(Precision.F32 to 0.0, Precision.INT16 to 1 / 64_000.0, Precision.INT8 to 1 / 253.0)) {
+            forEachCodedMatrix(OpenOptions().precision(precision)) { matrix ->
+                val rows = matrix.toFloatArray().asList().chunked(matrix.size(1))
+                for (x in listOf(1, 20).map { withOutliers(it * matrix.size(1)) }) {
+                    val pairs = x.asList().chunked(matrix.size(1)).flatMap { vector -> rows.map { it to vector } }
+                    for ((result, pair) in matrix.dotRows(x).zip(pairs)) {
+                        val (row, vector) = pair
+                        val terms = row.zip(vector) { weight, value -> weight.toDouble() * value }
+                        val blocks = row.chunked(32).zip(vector.chunked(32)) { w, v -> w.sumOf { abs(it.toDouble()) } * v.maxOf(::abs) }
+                        assertEquals(terms.sum(), result.toDouble(), rounding * blocks.sum() + 1e-5 * terms.sumOf(::abs), "$precision $matrix")
+                    }
+                }
+            }
+        }
+    }
+
+    @Test
+    fun `the precisions differ, and INT16 is the default`() {
+        val byPrecision = Precision.entries.associateWith { results(OpenOptions().precision(it)) }
+        assertEquals(3, byPrecision.values.distinct().size)
+        assertEquals(byPrecision[Precision.INT16], results(OpenOptions()))
+    }
+
+    @Test
+    fun `NaN and infinity are never rounded to numbers`() {
+        for (precision in Precision.entries) {
+            forEachCodedMatrix(OpenOptions().precision(precision)) { matrix ->
+                for (special in listOf(Float.NaN, Float.NEGATIVE_INFINITY)) {
+                    val x = withOutliers(matrix.size(1)).also { it[5] = special }
+                    assertTrue(matrix.dotRows(x).none(Float::isFinite), "$precision $matrix $special")
+                }
+            }
         }
     }
 

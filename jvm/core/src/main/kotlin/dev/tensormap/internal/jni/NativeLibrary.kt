@@ -4,6 +4,7 @@ import dev.tensormap.Access
 import dev.tensormap.Checkpoint
 import dev.tensormap.CheckpointWriter
 import dev.tensormap.DType
+import dev.tensormap.Precision
 import dev.tensormap.ReadMethod
 import dev.tensormap.TensorStorage
 import dev.tensormap.WarmMethod
@@ -78,8 +79,10 @@ internal object NativeLibrary {
      * classes that a caller names are initialised here, where the stack is known to have room. So is [Scratch], which a short
      * read uses before its first native.
      */
-    private fun initialiseClasses(): Array<Any> =
-        arrayOf(Checkpoint, TensorStorage, DType, CheckpointWriter, Access, ReadMethod, WarmMethod, WarmOnUse, Scratch)
+    private fun initialiseClasses(): Array<Any> = arrayOf(
+        Checkpoint, TensorStorage, DType, CheckpointWriter, Scratch,
+        Access.NORMAL, Precision.F32, ReadMethod.AUTO, WarmMethod.AUTO, WarmOnUse.AUTO,
+    )
 
     private fun loadNamed(library: String) {
         try {

@@ -42,7 +42,7 @@ internal class Selection private constructor(private val select: () -> Long) {
 
     fun residentBytes(): Long = select().freedAfter(NativeWarm::residentBytes)
 
-    fun advise(access: Access): Unit = select().freedAfter { NativeWarm.advise(it, access.code) }
+    fun advise(access: Access): Unit = select().freedAfter { NativeWarm.advise(it, access.ordinal) }
 
     companion object {
         fun all(checkpoint: NativeHandle) = Selection { checkpoint.use(NativeWarm::selectAll) }
