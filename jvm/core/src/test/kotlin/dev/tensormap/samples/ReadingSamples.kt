@@ -67,12 +67,9 @@ fun findCodes(model: Checkpoint, name: String): ByteBuffer {
 }
 
 fun multiply(weight: TensorStorage, experts: TensorStorage, x: FloatArray, prompt: FloatArray, tokenCount: Int) {
-    val y = FloatArray(weight.shape[0].toInt())
-    weight.dotRows(x, y)
-
-    val ys = FloatArray(tokenCount * y.size)
+    val y = weight.dotRows(x)
+    val ys = weight.dotRows(prompt)
     weight.dotRows(prompt, ys, tokenCount)
-
     experts.select(0, 7).transpose(0, 1).dotRows(x, y)
 }
 

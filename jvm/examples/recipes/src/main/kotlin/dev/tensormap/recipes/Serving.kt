@@ -14,10 +14,7 @@ class Embeddings(folder: Path, private val shards: Int) : AutoCloseable {
     private val model = SharedCheckpoint(open(folder))
 
     suspend fun lookUp(ids: IntArray): FloatArray = runInterruptible(Dispatchers.IO) {
-        model.acquire().use { lease ->
-            val table = tableOf(lease.checkpoint)
-            FloatArray(ids.size * table.shape[1].toInt()).also { table.gatherRows(ids, it) }
-        }
+        model.acquire().use { lease -> tableOf(lease.checkpoint).gatherRows(ids) }
     }
 
     suspend fun reload(folder: Path) = runInterruptible(Dispatchers.IO) { model.replace(open(folder)) }

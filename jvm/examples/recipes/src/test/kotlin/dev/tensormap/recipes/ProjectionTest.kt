@@ -6,10 +6,7 @@ import org.junit.jupiter.api.Assertions.assertArrayEquals
 import org.junit.jupiter.api.Test
 
 /** The code under test. */
-fun project(model: Checkpoint, x: FloatArray): FloatArray {
-    val weight = model["projection.weight"]
-    return FloatArray(weight.shape[0].toInt()).also { weight.dotRows(x, it) }
-}
+fun project(model: Checkpoint, x: FloatArray): FloatArray = model["projection.weight"].dotRows(x)
 
 class ProjectionTest {
     @Test

@@ -3,6 +3,7 @@ package dev.tensormap.recipes
 import dev.tensormap.Checkpoint
 import dev.tensormap.DType
 import dev.tensormap.hub.server.LoopbackHub
+import dev.tensormap.support.FIXTURES
 import dev.tensormap.support.Stored
 import dev.tensormap.support.bf16
 import dev.tensormap.support.counting
@@ -28,7 +29,7 @@ import kotlin.test.assertTrue
 class RecipesTest {
     @TempDir lateinit var folder: Path
 
-    private val gptqLlama = Path.of(System.getProperty("tensormap.test.fixtures")).resolve("quantized/gptq-llama")
+    private val gptqLlama = FIXTURES.resolve("quantized/gptq-llama")
 
     private fun run(
         program: String,
@@ -106,9 +107,32 @@ class RecipesTest {
 
     @Test
     fun `converting for transformers`() {
-        assertEquals(listOf("Wrote model.safetensors"), run("ConvertForTransformersKt", gptqLlama, folder))
-        assertFalse("quantization_config" in folder.resolve("config.json").readText())
-        Checkpoint.open(folder).use { assertEquals(DType.BF16, it.info("model.layers.0.mlp.down_proj.weight").dtype) }
+        val target = folder.resolve("new")
+        assertEquals(listOf("Wrote model.safetensors"), run("ConvertForTransformersKt", gptqLlama, target))
+        assertFalse("quantization_config" in target.resolve("config.json").readText())
+        Checkpoint.open(target).use { assertEquals(DType.BF16, it.info("model.layers.0.mlp.down_proj.weight").dtype) }
+    }
+
+    @Test
+    fun `merging a LoRA`() {
+        val (base, lora) = listOf("base", "lora").map { folder.resolve(it).createDirectories() }
+        writeSafetensors(base.resolve("model.safetensors"), counting("model.up.weight", 4, 3), counting("model.norm.weight", 3))
+        base.resolve("config.json").writeText("""{"model_type": "llama", "dtype": "float32"}""")
+        base.resolve("tokenizer.json").writeText("{}")
+        val module = "base_model.model.model.up"
+        val factors = arrayOf(counting("$module.lora_A.weight", 2, 3), counting("$module.lora_B.weight", 4, 2))
+        writeSafetensors(lora.resolve("adapter_model.safetensors"), *factors)
+
+        val target = folder.resolve("merged")
+        assertEquals(listOf("Merged 1 weights"), run("MergeLoraKt", base, lora, target, 4))
+        assertEquals("{}", target.resolve("tokenizer.json").readText())
+        Checkpoint.open(target).use { merged ->
+            assertEquals("bfloat16", merged.config?.getString("dtype"))
+            assertEquals(listOf(0f, 1f, 2f), merged["model.norm.weight"].toFloatArray().asList())
+            // NumPy's arange(12).reshape(4, 3) + 2 * arange(8).reshape(4, 2) @ arange(6).reshape(2, 3).
+            val expected = listOf(6, 9, 12, 21, 32, 43, 36, 55, 74, 51, 78, 105)
+            assertEquals(expected.map(Int::toFloat), merged["model.up.weight"].toFloatArray().asList())
+        }
     }
 
     @Test
