@@ -172,7 +172,8 @@ impl Checkpoint {
 
     /// Every tensor, sorted by name. The first call reads every header, in parallel.
     pub fn tensors(&self) -> Result<Vec<TensorInfo<'_>>> {
-        let mut infos = self.after_replacing(self.listing()?.iter().map(|location| self.info_at(*location)).collect())?;
+        let mut infos =
+            self.after_replacing(self.listing()?.iter().map(|location| self.info_at(*location)).collect())?;
         if !self.replacements.is_empty() {
             infos.sort_by(|a, b| a.name().cmp(b.name()));
         }

@@ -113,8 +113,11 @@ impl OpenOptions {
             verify_on_load: self.verify_on_load,
             threads: if self.threads == 0 { defaults.threads } else { self.threads },
             precision: self.precision,
-            read_method: READ_METHOD
-                .resolve(self, self.read_method, self.default_read_method.unwrap_or(defaults.read_method))?,
+            read_method: READ_METHOD.resolve(
+                self,
+                self.read_method,
+                self.default_read_method.unwrap_or(defaults.read_method),
+            )?,
             warm: WarmSettings {
                 on_use: WARM_ON_USE.resolve(self, self.warm_on_use, defaults.warm.on_use)?,
                 method: WARM_METHOD.resolve(self, self.warm_method, defaults.warm.method)?,
@@ -177,13 +180,16 @@ impl<T> Variable<T> {
         let property = self.name.to_ascii_lowercase().replace('_', ".");
         let (name, value) = match options.properties.get(&property).filter(|value| !value.trim().is_empty()) {
             Some(value) => (&*property, value.clone()),
-            None => (self.name, std::env::var_os(self.name).unwrap_or_default().to_string_lossy().into_owned()),
+            None => {
+                (self.name, std::env::var_os(self.name).unwrap_or_default().to_string_lossy().into_owned())
+            }
         };
         let word = value.trim().to_ascii_lowercase();
         if word.is_empty() {
             return Ok(default);
         }
-        let refusal = || Error::invalid_argument(format!("{name} is '{value}', but must be {}", self.expected));
+        let refusal =
+            || Error::invalid_argument(format!("{name} is '{value}', but must be {}", self.expected));
         (self.parse)(&word).ok_or_else(refusal)
     }
 }

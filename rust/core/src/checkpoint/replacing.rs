@@ -20,7 +20,9 @@ impl Checkpoint {
         let weights = self.quantized_units()?.weights;
         let quantized: HashSet<_> =
             weights.iter().flat_map(|weight| weight.members.iter().chain([&weight.name])).collect();
-        if let Some((name, _)) = tensors.iter().find(|(name, tensor)| quantized.contains(name) || tensor.is_codes()) {
+        if let Some((name, _)) =
+            tensors.iter().find(|(name, tensor)| quantized.contains(name) || tensor.is_codes())
+        {
             let message = "the parts of a quantised weight cannot be replaced or added; use dequantized() for both sides";
             return Err(Error::invalid_argument(message).in_file(self.path()).in_tensor(name));
         }

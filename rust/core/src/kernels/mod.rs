@@ -4,10 +4,12 @@
 //! | --- | --- |
 //! | `table` | every kernel, by dtype, and the choice of a back end |
 //! | `gemv`, `gemm` | what a kernel for one vector, or for a batch, takes and gives |
+//! | `encode` | the encoders of ggml's block types, which every back end compiles |
 //! | `routines` | the loops that belong to no dtype |
 //! | `scalar` | portable code, which defines the right results |
 //! | `vector` | SIMD code, written once over the instructions that a back end supplies |
 
+mod encode;
 mod gemm;
 mod gemv;
 mod grids;
@@ -20,6 +22,7 @@ mod table;
 mod tests;
 mod vector;
 
+pub(crate) use self::encode::Encoder;
 pub(crate) use self::gemm::{Gemm, PANEL_VECTORS, TILE_ROWS};
 pub(crate) use self::gemv::{Accumulate, Dot, IntegerGemv, RoundedSpan, ScaledDot};
 pub(crate) use self::operands::{BLOCK, CHAIN, CodeSpan, Line, Rows, SPAN, Vectors};

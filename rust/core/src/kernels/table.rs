@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::LazyLock;
 
 use super::scalar::gemv;
-use super::{Accumulate, Decoder, Dot, Gemm, IntegerGemv, Routines, ScaledDot, vector};
+use super::{Accumulate, Decoder, Dot, Encoder, Gemm, IntegerGemv, Routines, ScaledDot, encode, vector};
 use crate::dtype::DType;
 
 /// Names a lower back end than the best, for tests and benchmarks.
@@ -26,6 +26,7 @@ pub(crate) struct Kernels {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Row {
     pub decode: Option<Decoder<f32>>,
+    pub encode: Option<Encoder>,
     pub dot: Option<Dot>,
     pub accumulate: Option<Accumulate>,
     pub gemm: Option<Gemm>,
@@ -81,6 +82,12 @@ impl Kernels {
         };
         kernels[DType::F32].dot = Some(gemv::dot);
         kernels[DType::F32].accumulate = Some(gemv::accumulate);
+        macro_rules! portable {
+            ($encode:path) => {
+                $encode
+            };
+        }
+        encode::fill_rows!(kernels, portable);
         kernels
     }
 }

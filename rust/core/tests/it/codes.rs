@@ -75,7 +75,8 @@ fn codes_that_a_transposition_decodes_are_refused_as_bytes_too() {
 #[test]
 fn given_parts_still_dequantise() {
     let checkpoint = model("F8_E4M3", &FP8);
-    let given = ["w.weight", "w.weight_scale"].map(|name| (name.to_owned(), checkpoint.tensor(name).unwrap()));
+    let given =
+        ["w.weight", "w.weight_scale"].map(|name| (name.to_owned(), checkpoint.tensor(name).unwrap()));
     let model = Checkpoint::of(given).unwrap().dequantized().unwrap();
     assert_eq!(floats_of(&model.tensor("w.weight").unwrap()), NUMBERS.map(|number| 3.0 * number));
 }

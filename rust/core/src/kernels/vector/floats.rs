@@ -5,7 +5,7 @@ use super::{gemm, gemv, k_quants, lattice, plain, quants, routines, simd};
 use crate::dtype::DType;
 use crate::kernels::scalar::gemv::has_moderate_blocks;
 use crate::kernels::scalar::{rescale, transpose, unpack};
-use crate::kernels::{Kernels, Routines};
+use crate::kernels::{Kernels, Routines, encode};
 
 /// A line names a dtype and the function that decodes one step of it. The multiplications after that decode in registers.
 macro_rules! rows {
@@ -71,6 +71,12 @@ pub(super) fn table<V: Lanes, const STRIP_ROWS: usize>(name: &'static str) -> Ke
         TQ1_0 quants::tq1_0;
         TQ2_0 quants::tq2_0;
     }
+    macro_rules! vectorised {
+        ($encode:path) => {
+            |values, bytes| simd!(|_: V| $encode(values, bytes))
+        };
+    }
+    encode::fill_rows!(kernels, vectorised);
     for dtype in DType::all() {
         let row = &mut kernels[dtype];
         row.gemm = row.decode.map(|decode| gemm::kernel::<V, STRIP_ROWS>(dtype, decode));
