@@ -44,10 +44,12 @@ pub enum ErrorKind {
 }
 
 /// A failure, with the file and the tensor that it concerns.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}{message}", self.place())]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -57,21 +59,11 @@ struct Details {
     source: Option<io::Error>,
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.source.as_ref()?)
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(file) = &self.0.file {
-            write!(f, "{}: ", file.display())?;
-        }
-        if let Some(tensor) = &self.0.tensor {
-            write!(f, "tensor '{tensor}': ")?;
-        }
-        f.write_str(&self.0.message)
+impl Details {
+    /// What a message starts with.
+    fn place(&self) -> String {
+        let file = self.file.iter().map(|file| format!("{}: ", file.display()));
+        file.chain(self.tensor.iter().map(|tensor| format!("tensor '{tensor}': "))).collect()
     }
 }
 

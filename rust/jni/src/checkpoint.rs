@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use jni::objects::{JByteArray, JObject};
 use tensormap::bridge::watching;
 use tensormap::{Checkpoint, DType, OpenOptions, Precision, Tensor, TensorInfo, bridge};
 
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Object};
 use crate::jvm_buffer::JvmBuffer;
 use crate::jvm_store::JvmStore;
+use crate::metadata;
 use crate::warm::TensorList;
 use crate::wire::{self, Reader, Writer};
-use crate::metadata;
 
 /// In the order of Kotlin's `Precision`.
 const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Int16, Precision::Int8];
@@ -20,7 +20,7 @@ const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Int16, Precision:
 natives! {
     object NativeCheckpoint;
 
-    fn dtypes(env) -> ByteArray<'local> {
+    fn dtypes(env) -> JByteArray<'local> {
         let mut writer = Writer::default();
         writer.count(DType::all().len());
         for dtype in DType::all() {
@@ -29,69 +29,67 @@ natives! {
         writer.finish(env)
     }
 
-    fn findCached(env, request: ByteArray<'local>) -> ByteArray<'local> {
+    fn findCached(env, request: JByteArray<'local>) -> JByteArray<'local> {
         let mut request = Reader::of(env, request)?;
         let model = request.text();
         let revision = request.list(Reader::text).pop();
         Writer::default().path(&tensormap::find_cached(&model, revision.as_deref())?).finish(env)
     }
 
-    fn open(env, request: ByteArray<'local>) -> Handle<Checkpoint> {
+    fn open(env, request: JByteArray<'local>) -> Handle<Checkpoint> {
         let mut request = Reader::of(env, request)?;
         let path = request.path();
         Ok(Handle::new(watching(|| Checkpoint::open_with(path, &options(&mut request)))?))
     }
 
-    fn openInStore(env, calls: Object<'local>, is_remote: bool, request: ByteArray<'local>) -> Handle<Checkpoint> {
+    fn openInStore(env, calls: JObject<'local>, is_remote: bool, request: JByteArray<'local>) -> Handle<Checkpoint> {
         let mut request = Reader::of(env, request)?;
         let path = request.text();
-        // SAFETY: Kotlin declares `calls` as a StoreCalls.
-        let store = unsafe { JvmStore::new(env, calls, is_remote) }?;
+        let store = JvmStore::new(env, calls, is_remote)?;
         Ok(Handle::new(bridge::open_provided(store, &path, &options(&mut request))?))
     }
 
-    fn openBytes(env, bytes: Object<'local>) -> Handle<Checkpoint> {
-        // SAFETY: Kotlin declares `bytes` as a ByteBuffer.
-        let source = unsafe { JvmBuffer::source(env, bytes) }?;
+    fn openBytes(env, bytes: JObject<'local>) -> Handle<Checkpoint> {
+        let source = JvmBuffer::source(env, bytes)?;
         Ok(Handle::new(source.with_head_copied(|| bridge::checkpoint_in_memory("bytes", source.clone()))?))
     }
 
-    fn ofTensors(env, names: ByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
+    fn ofTensors(env, names: JByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
         let names = Reader::of(env, names)?.list(Reader::text);
         Ok(Handle::new(Checkpoint::of(names.into_iter().zip(tensors.take()))?))
     }
 
-    fn with(env, checkpoint: Handle<Checkpoint>, names: ByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
+    fn with(env, checkpoint: Handle<Checkpoint>, names: JByteArray<'local>, tensors: Handle<TensorList>) -> Handle<Checkpoint> {
         let names = Reader::of(env, names)?.list(Reader::text);
         Ok(Handle::new(checkpoint.with(names.into_iter().zip(tensors.take()))?))
     }
 
-    fn scope(env, checkpoint: Handle<Checkpoint>, prefix: ByteArray<'local>) -> Handle<Checkpoint> {
+    fn scope(env, checkpoint: Handle<Checkpoint>, prefix: JByteArray<'local>) -> Handle<Checkpoint> {
         Ok(Handle::new(checkpoint.scope(&wire::text(env, prefix)?)))
     }
 
-    fn config(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
-        checkpoint.config()?.map_or(Ok(ByteArray::default()), |config| metadata::whole(config.clone()).finish(env))
+    fn config(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
+        checkpoint.config()?.map_or(Ok(JByteArray::default()), |config| metadata::whole(config.clone()).finish(env))
     }
 
     fn dequantized(_, checkpoint: Handle<Checkpoint>) -> Handle<Checkpoint> {
         Ok(Handle::new(checkpoint.dequantized()?))
     }
 
-    fn path(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn path(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         Writer::default().path(checkpoint.path()).finish(env)
     }
 
-    fn format(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn format(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         Writer::default().text(checkpoint.format()?).finish(env)
     }
 
-    fn shards(env, checkpoint: Handle<Checkpoint>, missing: bool) -> ByteArray<'local> {
+    fn shards(env, checkpoint: Handle<Checkpoint>, missing: bool) -> JByteArray<'local> {
         let shards = if missing { checkpoint.missing_shards() } else { checkpoint.shards() };
         Writer::default().paths(shards.into_iter()).finish(env)
     }
 
-    fn metadata(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn metadata(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         metadata::outline(watching(|| checkpoint.metadata())?).finish(env)
     }
 
@@ -99,7 +97,7 @@ natives! {
         Ok(Handle::new(metadata::long_lists(checkpoint.metadata()?)))
     }
 
-    fn tensors(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn tensors(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         let mut infos = watching(|| checkpoint.tensors())?;
         // The JVM compares UTF-16, in which characters beyond the BMP sort earlier than in UTF-8.
         if infos.iter().any(|info| !info.name().is_ascii() && info.name().bytes().any(|byte| byte >= 0xF0)) {
@@ -108,7 +106,7 @@ natives! {
         listing(&infos).finish(env)
     }
 
-    fn tensorsInFileOrder(env, checkpoint: Handle<Checkpoint>, names: ByteArray<'local>) -> ByteArray<'local> {
+    fn tensorsInFileOrder(env, checkpoint: Handle<Checkpoint>, names: JByteArray<'local>) -> JByteArray<'local> {
         let infos = match names.is_null() {
             true => watching(|| checkpoint.tensors_in_file_order())?,
             false => checkpoint.named_in_file_order(Reader::of(env, names)?.list(Reader::text))?,
@@ -116,15 +114,15 @@ natives! {
         listing(&infos).finish(env)
     }
 
-    fn contains(env, checkpoint: Handle<Checkpoint>, name: ByteArray<'local>) -> bool {
+    fn contains(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> bool {
         Ok(checkpoint.contains(&wire::text(env, name)?)?)
     }
 
-    fn info(env, checkpoint: Handle<Checkpoint>, name: ByteArray<'local>) -> ByteArray<'local> {
+    fn info(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> JByteArray<'local> {
         listing(&[checkpoint.info(&wire::text(env, name)?)?]).finish(env)
     }
 
-    fn tensor(env, checkpoint: Handle<Checkpoint>, name: ByteArray<'local>) -> Handle<Tensor> {
+    fn tensor(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> Handle<Tensor> {
         Ok(Handle::new(checkpoint.tensor(&wire::text(env, name)?)?))
     }
 }
@@ -132,7 +130,7 @@ natives! {
 natives! {
     object NativeCheckpoint to clean up;
 
-    fn close(checkpoint: Handle<Checkpoint>) -> () {
+    fn close(_, checkpoint: Handle<Checkpoint>) -> () {
         checkpoint.close();
         Ok(())
     }

@@ -4,73 +4,76 @@ use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 
+use jni::errors::Error::JniCall;
+use jni::errors::JniError::NoMemory;
+use jni::objects::{JObject, JThrowable};
+use jni::sys::JNIEnv;
+use jni::{AttachGuard, Env, EnvUnowned, jni_sig, jni_str};
 use tensormap::{Error, ErrorKind};
 
-use crate::jvm::{Env, Thrown};
+use crate::jvm::{self, Thrown};
 use crate::stack;
 use crate::wire::Writer;
 
 /// Declares the `@JvmStatic external` functions of a Kotlin object in `dev.tensormap.internal.jni`. The body of each gives
-/// a [`Result`] of the declared type.
+/// a [`Result`] of the declared type. Its first parameter is one of these:
 ///
-/// - After `object Name;`, the first parameter of each function names its [`Env`].
-/// - After `object Name without env;`, there is no such parameter.
-/// - After `object Name to clean up;`, there is none either, and the functions run however little stack is left.
+/// - A name for its [`Env`].
+/// - `raw`, for the pointer of the `sys` layer, or `_`. Both spare it the crate's count of frames, which shows in the time of a row.
+///
+/// After `object Name to clean up;`, the functions run however little stack is left.
 macro_rules! natives {
-    (object $object:ident; $(fn $name:ident($env:pat $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $body:block)*) => {$(
-        natives!(@export enter, $object, $name($env $(, $argument: $type)*) -> $result $body);
+    (object $object:ident; $(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
+        natives!(@export enter, $object, $name $parameters -> $result $body);
     )*};
-    (object $object:ident without env; $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
-        natives!(@export enter, $object, $name(_ $(, $argument: $type)*) -> $result $body);
+    (object $object:ident to clean up; $(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
+        natives!(@export enter_on_any_stack, $object, $name $parameters -> $result $body);
     )*};
-    (object $object:ident to clean up; $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
-        natives!(@export enter_on_any_stack, $object, $name(_ $(, $argument: $type)*) -> $result $body);
-    )*};
-    (@export $enter:ident, $object:ident, $name:ident($env:pat $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
+    (@export $enter:ident, $object:ident, $name:ident($env:tt $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $body:block) => {
         #[unsafe(export_name = concat!("Java_dev_tensormap_internal_jni_", stringify!($object), "_", stringify!($name)))]
         #[allow(non_snake_case, clippy::too_many_arguments)]
         extern "system" fn $name<'local>(
-            env: $crate::jvm::Env<'local>,
-            _class: $crate::jvm::Object<'local>,
+            env: jni::EnvUnowned<'local>,
+            _class: jni::objects::JClass<'local>,
             $($argument: $type),*
         ) -> $result {
-            $crate::entry::$enter(env, |$env| $body)
+            $crate::entry::$enter(&env, || natives!(@lend $env, env, |$env| $body))
         }
     };
+    (@lend _, $env:ident, $body:expr) => { natives!(@lend raw, $env, $body) };
+    (@lend raw, $env:ident, $body:expr) => { $crate::entry::with_raw_env(&$env, $body) };
+    (@lend $name:ident, $env:ident, $body:expr) => { $crate::entry::with_env(&$env, $body) };
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    Core(Error),
-    /// The JVM has an exception pending, which Kotlin sees when the native returns.
+    #[error(transparent)]
+    Core(#[from] Error),
+    #[error(transparent)]
+    Jni(#[from] jni::errors::Error),
+    /// Kotlin sees it when the native returns.
+    #[error("an exception is pending")]
     Pending,
+    #[error("the JVM is out of memory")]
     OutOfMemory,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Core(error)
-    }
 }
 
 /// Runs the body of a native, if the stack has room for it. Along with an exception, it returns a value that Kotlin
 /// never sees.
 #[inline]
-pub(crate) fn enter<'local, T: Default>(env: Env<'local>, body: impl FnOnce(Env<'local>) -> Result<T>) -> T {
-    enter_on_any_stack(env, |env| {
-        stack::require(env, stack::Need::Native)?;
-        body(env)
+pub(crate) fn enter<T: Default>(env: &EnvUnowned<'_>, body: impl FnOnce() -> Result<T>) -> T {
+    enter_on_any_stack(env, || {
+        stack::require(env.as_raw(), stack::Need::Native)?;
+        body()
     })
 }
 
-/// Like [`enter`], for a body that needs no more stack than the JVM leaves to all native code.
+/// Runs a body that needs no more stack than the JVM leaves to all native code.
 #[inline]
-pub(crate) fn enter_on_any_stack<'local, T: Default>(
-    env: Env<'local>,
-    body: impl FnOnce(Env<'local>) -> Result<T>,
-) -> T {
-    match panic::catch_unwind(AssertUnwindSafe(|| body(env))) {
+pub(crate) fn enter_on_any_stack<T: Default>(env: &EnvUnowned<'_>, body: impl FnOnce() -> Result<T>) -> T {
+    match panic::catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => return value,
         Ok(Err(failure)) => throw_failure(env, &failure),
         Err(payload) => throw_panic(env, &*payload),
@@ -78,48 +81,72 @@ pub(crate) fn enter_on_any_stack<'local, T: Default>(
     T::default()
 }
 
+#[inline]
+pub(crate) fn with_raw_env<T>(
+    env: &EnvUnowned<'_>,
+    body: impl FnOnce(*mut JNIEnv) -> Result<T>,
+) -> Result<T> {
+    body(env.as_raw())
+}
+
+/// The crate's own `with_env` would catch panics a second time.
+#[inline]
+pub(crate) fn with_env<'local, T>(
+    env: &EnvUnowned<'local>,
+    body: impl FnOnce(&mut Env<'local>) -> Result<T>,
+) -> Result<T> {
+    // SAFETY: the JVM passed it to the running native, and the guard ends before that does.
+    body(unsafe { AttachGuard::from_unowned(env.as_raw()) }.borrow_env_mut())
+}
+
 #[cold]
-fn throw_failure(env: Env<'_>, failure: &Failure) {
+fn throw_failure(env: &EnvUnowned<'_>, failure: &Failure) {
     match failure {
         Failure::Core(error) => {
             let cause = Thrown::behind(error);
-            let kind = cause.map_or(error.kind(), Thrown::kind);
+            let kind = cause.map_or(error.kind(), |cause| cause.kind);
             throw(env, kind_name(kind), &error.to_string(), error.paths(), cause);
         }
         Failure::Pending => {}
-        Failure::OutOfMemory => throw(env, "OutOfMemory", "", &[], None),
+        Failure::OutOfMemory | Failure::Jni(JniCall(NoMemory)) => throw(env, "OutOfMemory", "", &[], None),
+        Failure::Jni(error) => throw(env, "Bug", &error.to_string(), &[], None),
     }
 }
 
 #[cold]
-fn throw_panic(env: Env<'_>, payload: &(dyn Any + Send)) {
+fn throw_panic(env: &EnvUnowned<'_>, payload: &(dyn Any + Send)) {
     let formatted = payload.downcast_ref::<String>().map(String::as_str);
     let literal = payload.downcast_ref::<&str>().copied();
     throw(env, "Bug", formatted.or(literal).unwrap_or("a panic"), &[], None);
 }
 
-/// Has Kotlin's `Failures.create` make the exception, and throws it. An exception is pending afterwards in any case.
-fn throw(env: Env<'_>, kind: &str, message: &str, paths: &[PathBuf], cause: Option<&Thrown>) {
-    let create = || {
-        env.check()?;
+/// Has Kotlin's `Failures.create` make the exception, and throws it, unless one is pending. One is pending afterwards in any case.
+fn throw(env: &EnvUnowned<'_>, kind: &str, message: &str, paths: &[PathBuf], cause: Option<&Thrown>) {
+    let create_and_throw = |env: &mut Env<'_>| -> Result<()> {
         let mut details = Writer::default();
-        details.text(kind).text(message).paths(paths.iter().map(AsRef::as_ref));
-        let cause = cause.map(Thrown::exception).unwrap_or_default();
-        let arguments = [details.finish(env)?.as_argument(), cause.as_argument()];
-        let class = env.find_class(c"dev/tensormap/internal/jni/Failures")?;
-        let signature = c"([BLjava/lang/Throwable;)Ljava/lang/Throwable;";
-        // SAFETY: `class` is a class, and the arguments match the signature.
-        unsafe { env.call_static(class, c"create", signature, &arguments) }
+        let details = details.text(kind).text(message).paths(paths.iter().map(AsRef::as_ref)).finish(env)?;
+        let null = JObject::null();
+        let arguments = [(&details).into(), cause.map_or(&null, |cause| cause.exception.as_obj()).into()];
+        let class = jvm::find_class(env, c"dev/tensormap/internal/jni/Failures")?;
+        let signature = jni_sig!("([BLjava/lang/Throwable;)Ljava/lang/Throwable;");
+        let exception = env.call_static_method(class, jni_str!("create"), signature, &arguments)?.l()?;
+        // SAFETY: `create` returns a `Throwable`.
+        let exception = unsafe { JThrowable::from_raw(env, exception.into_raw()) };
+        Ok(env.throw(exception)?)
     };
-    match create() {
-        // SAFETY: `create` returns a `Throwable`, and never null.
-        Ok(exception) => unsafe { env.throw(exception) },
-        Err(Failure::Pending) => {}
-        // SAFETY: the class is a `Throwable`.
-        Err(_) => unsafe {
-            env.throw_new(c"java/lang/OutOfMemoryError", c"tensormap cannot report a failure")
-        },
-    }
+    let _ = with_env(env, |env| {
+        if !env.exception_check() && create_and_throw(env).is_err() && !env.exception_check() {
+            // SAFETY: the class is a `Throwable`.
+            unsafe {
+                jvm::throw_new(
+                    env.get_raw(),
+                    c"java/lang/OutOfMemoryError",
+                    c"tensormap cannot report a failure",
+                )
+            };
+        }
+        Ok(())
+    });
 }
 
 fn kind_name(kind: ErrorKind) -> &'static str {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use jni_sys::jlong;
+use jni::sys::jlong;
 
 /// The address of a boxed `T`, as a `Long`.
 ///

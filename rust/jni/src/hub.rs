@@ -7,11 +7,11 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use jni::objects::{JByteArray, JObject};
 use tensormap::bridge::Provider;
 use tensormap::{Checkpoint, Error, ErrorKind, Metadata, bridge};
 
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Object};
 use crate::jvm_store::JvmStore;
 use crate::wire::{self, Reader, Writer};
 use crate::{checkpoint, metadata};
@@ -19,7 +19,7 @@ use crate::{checkpoint, metadata};
 natives! {
     object NativeHub;
 
-    fn settingPath(env, environment: ByteArray<'local>, is_token: bool) -> ByteArray<'local> {
+    fn settingPath(env, environment: JByteArray<'local>, is_token: bool) -> JByteArray<'local> {
         let variables = Reader::of(env, environment)?.list(|pair| (pair.text(), OsString::from(pair.text())));
         let variables = HashMap::<_, _>::from_iter(variables);
         let value_of = |name: &str| variables.get(name).cloned();
@@ -27,20 +27,19 @@ natives! {
         Writer::default().path(&path).finish(env)
     }
 
-    fn parseJson(env, json: ByteArray<'local>) -> ByteArray<'local> {
-        let pairs: Metadata = bridge::parse_json("the answer", &env.read_byte_array(json)?)?;
+    fn parseJson(env, json: JByteArray<'local>) -> JByteArray<'local> {
+        let pairs: Metadata = bridge::parse_json("the answer", &env.convert_byte_array(json)?)?;
         metadata::whole(pairs).finish(env)
     }
 
-    fn filesOf(env, calls: Object<'local>, path: ByteArray<'local>) -> ByteArray<'local> {
-        // SAFETY: Kotlin declares `calls` as a StoreCalls.
-        let store = unsafe { JvmStore::new(env, calls, true) }?;
+    fn filesOf(env, calls: JObject<'local>, path: JByteArray<'local>) -> JByteArray<'local> {
+        let store = JvmStore::new(env, calls, true)?;
         let files = bridge::provided_files(store, &wire::text(env, path)?)?;
         Writer::default().paths(files.iter().map(AsRef::as_ref)).finish(env)
     }
 
     // This is `flock`, or `LockFileEx`, as Python takes it. On Linux the JDK's own lock is another, which Python ignores.
-    fn tryLock(env, path: ByteArray<'local>) -> Handle<File> {
+    fn tryLock(env, path: JByteArray<'local>) -> Handle<File> {
         let path = Reader::of(env, path)?.path();
         let file = open_lock_file(&path);
         let file = file.map_err(|error| Error::new(ErrorKind::Io, format!("{}: {error}", path.display())))?;
@@ -55,7 +54,7 @@ natives! {
 natives! {
     object NativeRepository;
 
-    fn companionFiles(env, request: ByteArray<'local>) -> ByteArray<'local> {
+    fn companionFiles(env, request: JByteArray<'local>) -> JByteArray<'local> {
         let mut request = Reader::of(env, request)?;
         let listing = request.list(Reader::text);
         let weights = request.list(Reader::text);
@@ -64,18 +63,17 @@ natives! {
         texts(&bridge::companion_files(&listing, &weights, is_whole_folder)).finish(env)
     }
 
-    fn settingsFiles(env) -> ByteArray<'local> {
+    fn settingsFiles(env) -> JByteArray<'local> {
         texts(Checkpoint::SETTINGS_FILES).finish(env)
     }
 
-    fn openChosen(env, calls: Object<'local>, request: ByteArray<'local>) -> Handle<Checkpoint> {
+    fn openChosen(env, calls: JObject<'local>, request: JByteArray<'local>) -> Handle<Checkpoint> {
         let mut request = Reader::of(env, request)?;
         let origin = request.path();
         let files = request.list(Reader::path);
         let store: Option<Arc<dyn Provider>> = match calls.is_null() {
             true => None,
-            // SAFETY: Kotlin declares `calls` as a StoreCalls.
-            false => Some(unsafe { JvmStore::new(env, calls, true) }?),
+            false => Some(JvmStore::new(env, calls, true)?),
         };
         Ok(Handle::new(Checkpoint::open_chosen(store, origin, &files, &checkpoint::options(&mut request))?))
     }

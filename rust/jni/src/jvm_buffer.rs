@@ -5,37 +5,42 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use jni_sys::{jint, jvalue};
+use jni::Env;
+use jni::ids::JMethodID;
+use jni::objects::JObject;
+use jni::refs::Weak;
+use jni::signature::ReturnType;
+use jni::sys::{jint, jvalue};
+use jni::{jni_sig, jni_str};
 use tensormap::{Error, ErrorKind, Source};
 
 use crate::entry::Result;
-use crate::jvm::{Env, Method, Object, Weak, upcall};
+use crate::jvm::{self, upcall};
 
 /// Copying this much costs about as much as one call into the JVM.
 const HEAD_BYTES: u64 = 8 << 10;
 
 pub(crate) struct JvmBuffer {
     /// Kotlin's `Scope` keeps it reachable. A strong reference here would hold its memory for another collection.
-    buffer: Weak,
+    buffer: Weak<JObject<'static>>,
     size: u64,
-    put: Method,
+    /// Kept, since the crate's checked call would look it up for each read.
+    put: JMethodID,
     /// Empty outside [`with_head_copied`](Self::with_head_copied).
     head: RwLock<Vec<u8>>,
 }
 
 impl JvmBuffer {
     /// All of `buffer` up to its limit, which must not change.
-    ///
-    /// # Safety
-    ///
-    /// `buffer` is a `ByteBuffer`, and not null.
-    pub(crate) unsafe fn source(env: Env<'_>, buffer: Object<'_>) -> Result<Arc<Self>> {
-        let class = env.find_class(c"java/nio/ByteBuffer")?;
-        // SAFETY: `class` is the class of `buffer`, and `limit` takes no arguments.
-        let size = unsafe { env.call_int(buffer, env.method(class, c"limit", c"()I")?, &[]) }? as u64;
-        // SAFETY: `class` is a class.
-        let put = unsafe { env.method(class, c"put", c"(ILjava/nio/ByteBuffer;II)Ljava/nio/ByteBuffer;") }?;
-        Ok(Arc::new(Self { buffer: Weak::new(env, buffer)?, size, put, head: RwLock::default() }))
+    pub(crate) fn source(env: &mut Env<'_>, buffer: JObject<'_>) -> Result<Arc<Self>> {
+        let class = jvm::find_class(env, c"java/nio/ByteBuffer")?;
+        let size = env.call_method(&buffer, jni_str!("limit"), jni_sig!("()I"), &[])?.i()? as u64;
+        let put = env.get_method_id(
+            class,
+            jni_str!("put"),
+            jni_sig!("(ILjava/nio/ByteBuffer;II)Ljava/nio/ByteBuffer;"),
+        )?;
+        Ok(Arc::new(Self { buffer: env.new_weak_ref(buffer)?, size, put, head: RwLock::default() }))
     }
 
     /// Serves the many small reads of `parse` from one copy of the buffer's start. Later reads see the buffer itself.
@@ -52,15 +57,15 @@ impl JvmBuffer {
         outcome
     }
 
-    fn copy(&self, env: Env<'_>, offset: jint, dst: &mut [u8]) -> Result<()> {
+    fn copy(&self, env: &mut Env<'_>, offset: jint, dst: &mut [u8]) -> Result<()> {
         let collected = || Error::new(ErrorKind::Closed, "its buffer has been collected");
-        let buffer = self.buffer.upgrade(env).ok_or_else(collected)?;
+        let buffer = self.buffer.upgrade_local(env)?.ok_or_else(collected)?;
         // SAFETY: only the JDK's `put` below sees this buffer, and it keeps no reference to it.
-        let target = unsafe { env.new_direct_buffer(dst.as_mut_ptr(), dst.len()) }?;
+        let target = unsafe { jvm::new_direct_buffer(env, dst.as_mut_ptr(), dst.len()) }?;
         let int = |i| jvalue { i };
-        let arguments = [int(0), buffer.as_argument(), int(offset), int(dst.len() as jint)];
+        let arguments = [int(0), jvalue { l: buffer.as_raw() }, int(offset), int(dst.len() as jint)];
         // SAFETY: `put` is a method of ByteBuffer, and these are the types of its signature.
-        unsafe { env.call(target, self.put, &arguments) }?;
+        unsafe { env.call_method_unchecked(target, self.put, ReturnType::Object, &arguments) }?;
         Ok(())
     }
 }

@@ -3,12 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use jni_sys::{jlong, jvalue};
+use jni::Env;
+use jni::objects::{JByteArray, JObject};
+use jni::refs::Global;
+use jni::sys::jlong;
+use jni::{jni_sig, jni_str};
 use tensormap::ErrorKind;
 use tensormap::bridge::{Kind, Place, Provider, ZipMember};
 
 use crate::entry::Result;
-use crate::jvm::{Env, Global, Method, Object, upcall};
+use crate::jvm::{self, upcall};
 use crate::wire::{Reader, Writer};
 
 const FAILED: &str = "its store failed";
@@ -20,23 +24,14 @@ const LOCATE: u8 = 2;
 const EXPECT: u8 = 3;
 
 pub(crate) struct JvmStore {
-    calls: Global,
-    ask: Method,
-    read: Method,
+    /// A `StoreCalls`.
+    calls: Global<JObject<'static>>,
     is_remote: bool,
 }
 
 impl JvmStore {
-    /// # Safety
-    ///
-    /// `calls` is a `StoreCalls`, and not null.
-    pub(crate) unsafe fn new(env: Env<'_>, calls: Object<'_>, is_remote: bool) -> Result<Arc<Self>> {
-        let class = env.find_class(c"dev/tensormap/internal/store/StoreCalls")?;
-        // SAFETY: `class` is a class.
-        let ask = unsafe { env.method(class, c"ask", c"([B)[B") }?;
-        // SAFETY: as above.
-        let read = unsafe { env.method(class, c"read", c"([BJLjava/nio/ByteBuffer;)I") }?;
-        Ok(Arc::new(Self { calls: Global::new(env, calls)?, ask, read, is_remote }))
+    pub(crate) fn new(env: &mut Env<'_>, calls: JObject<'_>, is_remote: bool) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { calls: env.new_global_ref(calls)?, is_remote }))
     }
 
     fn ask(&self, question: u8, path: &str, ranges: &[Range<u64>]) -> tensormap::Result<Reader> {
@@ -46,10 +41,12 @@ impl JvmStore {
             request.long(range.start).long(range.end);
         }
         upcall(ErrorKind::Io, FAILED, |env| {
-            // SAFETY: the method is of the receiver's class, takes a byte array, and returns one that is not null.
-            let answer = unsafe {
-                env.call(self.calls.get(), self.ask, &[request.finish(env)?.as_argument()])?.cast()
-            };
+            let request = request.finish(env)?;
+            let answer = env
+                .call_method(&self.calls, jni_str!("ask"), jni_sig!("([B)[B"), &[(&request).into()])?
+                .l()?;
+            // SAFETY: the signature says that it is an array of bytes.
+            let answer = unsafe { JByteArray::from_raw(env, answer.into_raw()) };
             Reader::of(env, answer)
         })
     }
@@ -94,12 +91,17 @@ impl Provider for JvmStore {
 
     fn read(&self, path: &str, offset: u64, dst: &mut [u8]) -> tensormap::Result<()> {
         upcall(ErrorKind::Io, FAILED, |env| {
-            let path = env.new_byte_array(path.as_bytes())?;
+            let path = jvm::new_byte_array(env, path.as_bytes())?;
             // SAFETY: the library's own stores fill this buffer before they return, and show it to no other code.
-            let buffer = unsafe { env.new_direct_buffer(dst.as_mut_ptr(), dst.len()) }?;
-            let arguments = [path.as_argument(), jvalue { j: offset as jlong }, buffer.as_argument()];
-            // SAFETY: the method is of the receiver's class, and these are the types of its signature.
-            unsafe { env.call_int(self.calls.get(), self.read, &arguments) }.map(drop)
+            let buffer = unsafe { jvm::new_direct_buffer(env, dst.as_mut_ptr(), dst.len()) }?;
+            let arguments = [(&path).into(), (offset as jlong).into(), (&buffer).into()];
+            env.call_method(
+                &self.calls,
+                jni_str!("read"),
+                jni_sig!("([BJLjava/nio/ByteBuffer;)I"),
+                &arguments,
+            )?;
+            Ok(())
         })
     }
 

@@ -5,17 +5,18 @@
 
 #[macro_use]
 mod entry;
+#[macro_use]
+mod jvm;
 
 mod checkpoint;
 mod handle;
 mod hub;
-mod jvm;
 mod jvm_buffer;
 mod jvm_store;
 mod load;
 mod logging;
-mod memory;
 mod matmul;
+mod memory;
 mod metadata;
 mod read;
 mod stack;

@@ -2,48 +2,39 @@
 
 use std::ffi::c_void;
 
-use jni_sys::{JNI_ERR, JNI_VERSION_1_8, JavaVM, jint};
+use jni::sys::{self, JNI_ERR, JNI_VERSION_1_8, jint};
+use jni::{Env, EnvUnowned, JavaVM, jni_sig, jni_str};
+use tensormap::bridge;
 
-use crate::entry::{self, Failure, Result};
-use crate::jvm::{self, Env};
-use crate::{logging, stack};
+use crate::entry::{self, Result};
+use crate::{jvm, logging, stack};
 
 /// It runs for each class loader that loads this copy. If it leaves an exception pending,
 /// the JVM unloads the library, and `System.load` throws the exception.
 #[unsafe(no_mangle)]
-extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
+extern "system" fn JNI_OnLoad(vm: *mut sys::JavaVM, _: *mut c_void) -> jint {
+    bridge::set_interrupt_check(jvm::is_interrupted);
     // SAFETY: the JVM passes itself.
-    unsafe { jvm::remember_vm(vm) };
-    let connected = jvm::with_attached_thread(|env| {
-        entry::enter_on_any_stack(env, |env| {
-            check_version(env)?;
+    let connected = unsafe { JavaVM::from_raw(vm) }.with_top_local_frame(|env| -> Result<()> {
+        // SAFETY: it is this thread's, and is not used after this closure.
+        let env = unsafe { EnvUnowned::from_raw(env.get_raw()) };
+        entry::enter_on_any_stack(&env, || {
+            entry::with_env(&env, check_version)?;
             stay_loaded();
-            logging::connect(env)
+            entry::with_env(&env, logging::connect)
         });
+        Ok(())
     });
     connected.map_or(JNI_ERR, |()| JNI_VERSION_1_8)
 }
 
 /// Has Kotlin compare the version that `build.rs` derived with its own. Raw addresses cross the bridge, so two sides
 /// that disagree on any native must never meet.
-fn check_version(env: Env<'_>) -> Result<()> {
-    let class = env.find_class(c"dev/tensormap/internal/jni/NativeLibrary")?;
-    let version = env.new_byte_array(env!("TENSORMAP_BRIDGE_VERSION").as_bytes())?;
-    // SAFETY: `class` is a class, and the argument matches the signature.
-    match unsafe { env.call_static(class, c"checkVersion", c"([B)V", &[version.as_argument()]) } {
-        Err(Failure::Pending) => {}
-        outcome => return outcome.map(drop),
-    }
-    let exception = env.catch();
-    if env.is_instance(exception, c"java/lang/NoSuchMethodError")? {
-        let message = c"it is of a later version of tensormap than the jar";
-        // SAFETY: the class is a `Throwable`.
-        unsafe { env.throw_new(c"java/lang/UnsatisfiedLinkError", message) };
-    } else {
-        // SAFETY: this was thrown before.
-        unsafe { env.throw(exception) };
-    }
-    Err(Failure::Pending)
+fn check_version(env: &mut Env<'_>) -> Result<()> {
+    let class = jvm::find_class(env, c"dev/tensormap/internal/jni/NativeLibrary")?;
+    let version = jvm::new_byte_array(env, env!("TENSORMAP_BRIDGE_VERSION").as_bytes())?;
+    env.call_static_method(class, jni_str!("checkVersion"), jni_sig!("([B)V"), &[(&version).into()])?;
+    Ok(())
 }
 
 /// The JVM unloads a library with its class loader. But threads may still run its code or hold its destructors, and its
@@ -91,7 +82,7 @@ fn open_own_file() -> jint {
 natives! {
     object NativeLibrary to clean up;
 
-    fn keepFileOpen() -> jint {
+    fn keepFileOpen(_) -> jint {
         Ok(open_own_file())
     }
 }
@@ -99,7 +90,7 @@ natives! {
 natives! {
     object NativeLibrary;
 
-    fn requireStack(env) -> () {
-        stack::require(env, stack::Need::PublicCall)
+    fn requireStack(raw) -> () {
+        stack::require(raw, stack::Need::PublicCall)
     }
 }

@@ -4,25 +4,31 @@
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use jni_sys::jvalue;
+use jni::Env;
+use jni::objects::JClass;
+use jni::refs::Weak;
+use jni::{jni_sig, jni_str};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use tensormap::ErrorKind;
 
 use crate::entry::Result;
-use crate::jvm::{Env, Object, Weak, upcall, when_not_pinned};
+use crate::jvm::{self, upcall, when_not_pinned};
 
 /// The `Logging` class of each class loader that shares this library, the newest last. Each is held weakly, so that its
 /// loader can be collected.
-struct Bridge(Mutex<Vec<Arc<Weak>>>);
+struct Bridge(Mutex<Vec<Arc<WeakClass>>>);
+
+type WeakClass = Weak<JClass<'static>>;
 
 static BRIDGE: Bridge = Bridge(Mutex::new(Vec::new()));
 
 const CLASS: &CStr = c"dev/tensormap/internal/jni/Logging";
 
-pub(crate) fn connect(env: Env<'_>) -> Result<()> {
-    let class = Weak::new(env, env.find_class(CLASS)?)?;
+pub(crate) fn connect(env: &mut Env<'_>) -> Result<()> {
+    let class = jvm::find_class(env, CLASS)?;
+    let class = env.new_weak_ref(class)?;
     let mut classes = BRIDGE.0.lock().unwrap_or_else(PoisonError::into_inner);
-    classes.retain(|class| is_alive(class));
+    classes.retain(|class| !class.is_garbage_collected(env).unwrap_or(false));
     classes.push(Arc::new(class));
     if log::set_logger(&BRIDGE).is_ok() {
         log::set_max_level(LevelFilter::Debug);
@@ -30,21 +36,15 @@ pub(crate) fn connect(env: Env<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The upcall frees the local reference again, of which a thread may hold only a few.
-fn is_alive(class: &Weak) -> bool {
-    upcall(ErrorKind::Io, "a class cannot be looked at", |env| Ok(class.upgrade(env).is_some()))
-        .unwrap_or(true)
-}
-
 /// The class of the loader whose call is running. On a thread of the core there is none, and the newest that lives stands in.
-fn class_to_call<'local>(env: Env<'local>, classes: &[Arc<Weak>]) -> Option<Object<'local>> {
+fn class_to_call<'local>(env: &mut Env<'local>, classes: &[Arc<WeakClass>]) -> Option<JClass<'local>> {
     if classes.len() > 1 {
-        match env.find_class(CLASS) {
+        match jvm::find_class(env, CLASS) {
             Ok(class) => return Some(class),
-            Err(_) => env.catch(),
-        };
+            Err(_) => env.exception_clear(),
+        }
     }
-    classes.iter().rev().find_map(|class| class.upgrade(env))
+    classes.iter().rev().find_map(|class| class.upgrade_local(env).ok().flatten())
 }
 
 impl Log for Bridge {
@@ -65,13 +65,17 @@ impl Log for Bridge {
     fn flush(&self) {}
 }
 
-fn deliver(classes: &[Arc<Weak>], is_warning: bool, message: &str) {
+fn deliver(classes: &[Arc<WeakClass>], is_warning: bool, message: &str) {
     // A message that cannot be delivered has nowhere else to go.
     let _ = upcall(ErrorKind::Io, "a message cannot be logged", |env| {
         let Some(class) = class_to_call(env, classes) else { return Ok(()) };
-        let message = env.new_byte_array(message.as_bytes())?;
-        let arguments = [jvalue { z: is_warning.into() }, message.as_argument()];
-        // SAFETY: `class` is a class, and the arguments match the signature.
-        unsafe { env.call_static(class, c"log", c"(Z[B)V", &arguments) }.map(drop)
+        let message = jvm::new_byte_array(env, message.as_bytes())?;
+        env.call_static_method(
+            class,
+            jni_str!("log"),
+            jni_sig!("(Z[B)V"),
+            &[is_warning.into(), (&message).into()],
+        )?;
+        Ok(())
     });
 }

@@ -5,12 +5,12 @@
 
 use std::cell::Cell;
 
-use jni_sys::{jint, jlong};
+use jni::objects::JFloatArray;
+use jni::sys::{jint, jlong};
 use tensormap::Tensor;
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
-use crate::jvm::Array;
 use crate::memory::items_at;
 
 /// The most vectors that the core gets at once. A larger batch is no faster.
@@ -31,9 +31,9 @@ natives! {
         tensor: Handle<Tensor>,
         first_row: jlong,
         row_count: jint,
-        x: Array<'local, f32>,
+        x: JFloatArray<'local>,
         x_start: jlong,
-        dst: Array<'local, f32>,
+        dst: JFloatArray<'local>,
         dst_start: jlong,
         count: jint,
     ) -> () {
@@ -59,7 +59,7 @@ natives! {
                 unsafe { std::slice::from_raw_parts((x_start as *const f32).add(first * columns), vectors * columns) }
             } else {
                 let inputs = &mut x_copy[..vectors * columns];
-                env.read_floats(x, x_start as jint + (first * columns) as jint, inputs)?;
+                x.get_region(env, x_start as jint + (first * columns) as jint, inputs)?;
                 inputs
             };
             let results = if dst.is_null() {
@@ -70,7 +70,7 @@ natives! {
             };
             tensor.dot_row_range(first_row..first_row + row_count as u64, inputs, results, vectors)?;
             if !dst.is_null() {
-                env.write_floats(dst, dst_start as jint + (first * row_count) as jint, results)?;
+                dst.set_region(env, dst_start as jint + (first * row_count) as jint, results)?;
             }
         }
         if copies.len() <= KEPT_FLOATS {

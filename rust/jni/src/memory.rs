@@ -2,13 +2,14 @@
 
 use std::marker::PhantomData;
 
-use jni_sys::{jint, jlong};
+use jni::objects::JObject;
+use jni::sys::{jint, jlong};
 use memmap2::{MmapMut, MmapRaw};
 use tensormap::MappedBytes;
 
 use crate::entry::{Failure, unsigned};
 use crate::handle::Handle;
-use crate::jvm::Object;
+use crate::jvm;
 
 /// Where some `T`s start in a direct buffer, as a `Long`.
 #[repr(transparent)]
@@ -17,13 +18,10 @@ pub(crate) struct Address<T>(jlong, PhantomData<T>);
 impl<T: bytemuck::Pod> Address<T> {
     /// # Safety
     ///
-    /// The buffer holds `count` items from here, and the slice is dropped before the native returns. Kotlin keeps
-    /// the buffer reachable for the call, and nothing else touches those items meanwhile.
+    /// As for [`items_at`].
     pub(crate) unsafe fn slice<'call>(self, count: jint) -> &'call mut [T] {
-        let start = self.0 as *mut T;
-        assert!(!start.is_null() && start.is_aligned() && count >= 0);
-        // SAFETY: the caller vouches for the memory, and any bits are a valid `T`.
-        unsafe { std::slice::from_raw_parts_mut(start, count as usize) }
+        // SAFETY: the caller vouches for the memory.
+        unsafe { items_at(self.0, count.try_into().expect("it is not negative")) }
     }
 }
 
@@ -43,7 +41,7 @@ pub(crate) unsafe fn items_at<'call, T: bytemuck::Pod>(address: jlong, count: us
 natives! {
     object NativeMemory to clean up;
 
-    fn free(handle: Handle<()>) -> () {
+    fn free(_, handle: Handle<()>) -> () {
         // Kotlin takes an exception to mean that this never started, and tries again. The hook has reported the panic.
         let _ = std::panic::catch_unwind(|| handle.free());
         Ok(())
@@ -58,21 +56,23 @@ natives! {
         Ok(Handle::new(pages.into()))
     }
 
-    fn wrapAllocation(env, pages: Handle<MmapRaw>) -> Object<'local> {
+    fn wrapAllocation(env, pages: Handle<MmapRaw>) -> JObject<'local> {
         // SAFETY: Kotlin frees `pages` only when this buffer is no longer used, and asked for a length that is an Int.
-        unsafe { env.new_direct_buffer(pages.as_mut_ptr(), pages.len()) }
+        unsafe { jvm::new_direct_buffer(env, pages.as_mut_ptr(), pages.len()) }
     }
 
-    fn wrapMapping(env, bytes: Handle<MappedBytes>, byte_offset: jlong, length: jint) -> Object<'local> {
+    fn wrapMapping(env, bytes: Handle<MappedBytes>, byte_offset: jlong, length: jint) -> JObject<'local> {
         let offset: usize = unsigned(byte_offset)?;
         let length: usize = unsigned(length)?;
         assert!(offset <= bytes.len() && length <= bytes.len() - offset);
         // SAFETY: the range lies inside `bytes`, which Kotlin frees only when this buffer has been collected. Unless
         // the mapping is writable, Kotlin hands out nothing but read-only views of the buffer.
-        unsafe { env.new_direct_buffer(bytes.as_ptr().add(offset).cast_mut(), length) }
+        unsafe { jvm::new_direct_buffer(env, bytes.as_ptr().add(offset).cast_mut(), length) }
     }
 
-    fn addressOf(env, buffer: Object<'local>) -> jlong {
-        Ok(env.direct_buffer_address(buffer)? as jlong)
+    // A row that is read into a direct buffer takes this call, and the crate's form would make a second JNI call.
+    fn addressOf(raw, buffer: JObject<'local>) -> jlong {
+        // SAFETY: the function takes any object but null, and gives null unless that is a direct buffer.
+        Ok(unsafe { sys_call!(raw, v1_4.GetDirectBufferAddress, buffer.as_raw()) } as jlong)
     }
 }

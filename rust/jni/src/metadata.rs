@@ -1,9 +1,9 @@
 //! Metadata on the wire: each value is a tag and what Kotlin's `MetadataWire` expects after it.
 
+use jni::objects::JByteArray;
 use tensormap::{Metadata, Value};
 
 use crate::handle::Handle;
-use crate::jvm::ByteArray;
 use crate::wire::{self, Writer};
 
 /// A longer array crosses only when it is asked for.
@@ -12,7 +12,7 @@ const EAGER_ITEMS: usize = 64;
 natives! {
     object NativeMetadata;
 
-    fn value(env, long_lists: Handle<Metadata>, key: ByteArray<'local>) -> ByteArray<'local> {
+    fn value(env, long_lists: Handle<Metadata>, key: JByteArray<'local>) -> JByteArray<'local> {
         let mut writer = Writer::default();
         write(&mut writer, long_lists.get(&wire::text(env, key)?).unwrap_or(&Value::Null));
         writer.finish(env)

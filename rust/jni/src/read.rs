@@ -7,13 +7,14 @@ use std::ops::Deref;
 use std::slice;
 use std::time::Duration;
 
-use jni_sys::{jint, jlong};
+use jni::objects::{JIntArray, JLongArray, JObject};
+use jni::sys::{jint, jlong};
 use tensormap::bridge::{Lane, Output, Piece, Plan};
 use tensormap::{Error, ErrorKind, Tensor};
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
-use crate::jvm::{Array, Object, is_interrupted};
+use crate::jvm::{is_interrupted, with_pinned};
 use crate::memory::Address;
 
 /// By the codes in `NativeRead`.
@@ -66,18 +67,20 @@ natives! {
         Ok(Planned::handle(Plan::range(tensor, OUTPUTS[output as usize], unsigned(first)?, unsigned(count)?)?))
     }
 
-    fn planIntRows(env, tensor: Handle<Tensor>, rows: Array<'local, i32>) -> Handle<Planned> {
+    fn planIntRows(env, tensor: Handle<Tensor>, rows: JIntArray<'local>) -> Handle<Planned> {
         // SAFETY: as in `planRange`.
         let tensor = unsafe { borrow_for_plan(&tensor) };
-        let rows = env.read_int_array(rows)?.into_iter().map(|row| row as u64).collect();
-        Ok(Planned::handle(Plan::rows(tensor, rows)?))
+        let mut numbers = vec![0; rows.len(env)?];
+        rows.get_region(env, 0, &mut numbers)?;
+        Ok(Planned::handle(Plan::rows(tensor, numbers.into_iter().map(|row| row as u64).collect())?))
     }
 
-    fn planLongRows(env, tensor: Handle<Tensor>, rows: Array<'local, i64>) -> Handle<Planned> {
+    fn planLongRows(env, tensor: Handle<Tensor>, rows: JLongArray<'local>) -> Handle<Planned> {
         // SAFETY: as in `planRange`.
         let tensor = unsafe { borrow_for_plan(&tensor) };
-        let rows = env.read_long_array(rows)?.into_iter().map(|row| row as u64).collect();
-        Ok(Planned::handle(Plan::rows(tensor, rows)?))
+        let mut numbers = vec![0u64; rows.len(env)?];
+        rows.get_region(env, 0, bytemuck::cast_slice_mut(&mut numbers))?;
+        Ok(Planned::handle(Plan::rows(tensor, numbers.into())?))
     }
 
     fn threads(_, plan: Handle<Planned>) -> jint {
@@ -89,7 +92,7 @@ natives! {
         Ok(plan.fill(unsafe { room_at(&plan, dst as *mut u8) })?)
     }
 
-    fn fillPinned(env, plan: Handle<Planned>, dst: Object<'local>, dst_offset: jint) -> bool {
+    fn fillPinned(raw, plan: Handle<Planned>, dst: JObject<'local>, dst_offset: jint) -> bool {
         if !plan.suits_pinning() {
             return Ok(false);
         }
@@ -97,7 +100,7 @@ natives! {
         // SAFETY: `dst` is an array of the plan's items, against which Kotlin has checked the offset and the count. The core
         // reaches JNI only through upcalls.
         let fill = || unsafe {
-            env.with_pinned(dst, |start| plan.fill_for(room_at(&plan, start.add(skipped_bytes)), Some(LONGEST_PIN)))
+            with_pinned(raw, &dst, |start| plan.fill_for(room_at(&plan, start.add(skipped_bytes)), Some(LONGEST_PIN)))
         };
         while !fill()?? {
             if is_interrupted() {
@@ -107,9 +110,9 @@ natives! {
         Ok(true)
     }
 
-    fn pinsInPlace(env, array: Object<'local>) -> bool {
+    fn pinsInPlace(raw, array: JObject<'local>) -> bool {
         // SAFETY: Kotlin passes a primitive array, and critical sections may nest.
-        unsafe { env.with_pinned(array, |first| env.with_pinned(array, |second| first == second)) }?
+        unsafe { with_pinned(raw, &array, |first| with_pinned(raw, &array, |second| first == second)) }?
     }
 
     fn nextPiece(_, plan: Handle<Planned>, lane: jint, scratch: Address<u8>, scratch_bytes: jint) -> jlong {

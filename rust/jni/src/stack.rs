@@ -9,8 +9,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use jni::sys::JNIEnv;
+
 use crate::entry::{Failure, Result};
-use crate::jvm::Env;
+use crate::jvm;
 
 /// Enough for a parser at its limit on nesting, or for an upcall, which needs the JVM's 80 KiB again.
 const RESERVE_BYTES: usize = 256 << 10;
@@ -25,7 +27,7 @@ pub(crate) enum Need {
 
 /// Throws a `StackOverflowError` unless the stack has room.
 #[inline]
-pub(crate) fn require(env: Env<'_>, need: Need) -> Result<()> {
+pub(crate) fn require(env: *mut JNIEnv, need: Need) -> Result<()> {
     thread_local! {
         /// A virtual thread runs on the stack of its carrier, so this holds for it too.
         static RESERVE: Cell<Option<Reserve>> = const { Cell::new(None) };
@@ -44,8 +46,10 @@ pub(crate) fn require(env: Env<'_>, need: Need) -> Result<()> {
     if here.wrapping_sub(reserve.start) >= needed_bytes {
         return Ok(());
     }
-    // SAFETY: the class is a `Throwable`.
-    unsafe { env.throw_new(c"java/lang/StackOverflowError", c"too little stack is left for tensormap") };
+    // SAFETY: the JVM passed `env` to the running native, and the class is a `Throwable`.
+    unsafe {
+        jvm::throw_new(env, c"java/lang/StackOverflowError", c"too little stack is left for tensormap")
+    };
     Err(Failure::Pending)
 }
 

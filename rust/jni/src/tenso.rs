@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use jni_sys::{jint, jlong};
+use jni::objects::{JByteArray, JObject};
+use jni::sys::{jint, jlong};
 use tensormap::tenso::{self, Encoder, Framer, Member, Options, PacketInfo};
 use tensormap::{DType, Error, Tensor};
 
 use crate::entry::Result;
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Object};
 use crate::jvm_buffer::JvmBuffer;
 use crate::memory::Address;
 use crate::wire::{self, Reader, Writer};
@@ -21,7 +21,7 @@ type Encoding = Encoder<VecDeque<u8>>;
 natives! {
     object NativeTenso;
 
-    fn info(env, head: Address<u8>, length: jint) -> ByteArray<'local> {
+    fn info(env, head: Address<u8>, length: jint) -> JByteArray<'local> {
         // SAFETY: Kotlin has checked `length` against the buffer, and lends it to this call alone.
         let head = unsafe { head.slice(length) };
         let info = PacketInfo::parse(head)?;
@@ -33,9 +33,8 @@ natives! {
         writer.finish(env)
     }
 
-    fn decode(env, packet: Object<'local>) -> Handle<Vec<Tensor>> {
-        // SAFETY: Kotlin declares `packet` as a ByteBuffer.
-        let source = unsafe { JvmBuffer::source(env, packet) }?;
+    fn decode(env, packet: JObject<'local>) -> Handle<Vec<Tensor>> {
+        let source = JvmBuffer::source(env, packet)?;
         let checkpoint = source.with_head_copied(|| tenso::decode(source.clone()))?;
         let infos = checkpoint.tensors_in_file_order()?;
         Ok(Handle::new(infos.iter().map(|info| checkpoint.tensor(info.name())).collect::<tensormap::Result<_>>()?))
@@ -45,7 +44,7 @@ natives! {
         Ok(Handle::new(Mutex::default()))
     }
 
-    fn preambles(env, request: ByteArray<'local>) -> ByteArray<'local> {
+    fn preambles(env, request: JByteArray<'local>) -> JByteArray<'local> {
         let (mut encoder, has_body) = start(Reader::of(env, request)?)?;
         let mut writer = Writer::default();
         for has_body in has_body.into_iter().chain([false]) {
@@ -58,15 +57,11 @@ natives! {
         writer.finish(env)
     }
 
-    fn encoder(env, request: ByteArray<'local>) -> Handle<Mutex<Encoding>> {
+    fn encoder(env, request: JByteArray<'local>) -> Handle<Mutex<Encoding>> {
         Ok(Handle::new(Mutex::new(start(Reader::of(env, request)?)?.0)))
     }
-}
 
-natives! {
-    object NativeTenso without env;
-
-    fn locate(head: Address<u8>, length: jint, packet_bytes: jint, answer: Address<u64>) -> jint {
+    fn locate(_, head: Address<u8>, length: jint, packet_bytes: jint, answer: Address<u64>) -> jint {
         // SAFETY: Kotlin has checked `length` against the buffer, and lends it to this call alone.
         let head = unsafe { head.slice(length) };
         let info = PacketInfo::parse(head)?;
@@ -84,19 +79,19 @@ natives! {
         Ok(rank)
     }
 
-    fn needed(framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {
+    fn needed(_, framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {
         // SAFETY: Kotlin has checked `length` against the buffer, and lends it to this call alone.
         let received = unsafe { received.slice(length) };
         Ok(lock(&framer).needed(received)?.try_into().unwrap_or(jlong::MAX))
     }
 
-    fn push(encoder: Handle<Mutex<Encoding>>, bytes: Address<u8>, length: jint) -> () {
+    fn push(_, encoder: Handle<Mutex<Encoding>>, bytes: Address<u8>, length: jint) -> () {
         // SAFETY: Kotlin has checked `length` against the buffer, and lends it to this call alone.
         let bytes = unsafe { bytes.slice(length) };
         Ok(lock(&encoder).write_all(bytes).map_err(Error::from)?)
     }
 
-    fn drain(encoder: Handle<Mutex<Encoding>>, dst: Address<u8>, room: jint) -> jint {
+    fn drain(_, encoder: Handle<Mutex<Encoding>>, dst: Address<u8>, room: jint) -> jint {
         // SAFETY: Kotlin has checked `room` against the buffer, and lends it to this call alone.
         let dst = unsafe { dst.slice(room) };
         Ok(lock(&encoder).get_mut().read(dst).map_err(Error::from)? as jint)

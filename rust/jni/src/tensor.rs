@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use jni_sys::{jint, jlong};
+use jni::objects::{JByteArray, JObject};
+use jni::sys::{jint, jlong};
 use tensormap::{MappedBytes, Tensor};
 
 use crate::entry::{Result, unsigned};
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Object};
 use crate::jvm_buffer::JvmBuffer;
 use crate::metadata;
 use crate::warm::TensorList;
@@ -16,16 +16,15 @@ use crate::wire::{Reader, Writer};
 natives! {
     object NativeTensor;
 
-    fn overBuffer(env, request: ByteArray<'local>, bytes: Object<'local>) -> Handle<Tensor> {
+    fn overBuffer(env, request: JByteArray<'local>, bytes: JObject<'local>) -> Handle<Tensor> {
         let mut request = Reader::of(env, request)?;
         let name = request.text();
         let (dtype, shape) = request.dtype_and_shape();
-        // SAFETY: Kotlin declares `bytes` as a ByteBuffer.
-        let source = unsafe { JvmBuffer::source(env, bytes) }?;
+        let source = JvmBuffer::source(env, bytes)?;
         Ok(Handle::new(Tensor::from_source(&name, dtype, &shape, source)?))
     }
 
-    fn describe(env, tensor: Handle<Tensor>) -> ByteArray<'local> {
+    fn describe(env, tensor: Handle<Tensor>) -> JByteArray<'local> {
         let mut writer = Writer::default();
         writer.description(tensor.name(), tensor.dtype(), tensor.shape(), tensor.size_in_bytes());
         writer.byte(tensor.is_codes().into());
@@ -37,7 +36,7 @@ natives! {
         writer.finish(env)
     }
 
-    fn attributes(env, tensor: Handle<Tensor>) -> ByteArray<'local> {
+    fn attributes(env, tensor: Handle<Tensor>) -> JByteArray<'local> {
         metadata::outline(tensor.attributes()).finish(env)
     }
 
@@ -65,7 +64,7 @@ natives! {
         Ok(Handle::new(tensor.select(unsigned(axis)?, unsigned(index)?)?))
     }
 
-    fn split(env, tensor: Handle<Tensor>, axis: jint, sizes: ByteArray<'local>) -> Handle<Vec<Tensor>> {
+    fn split(env, tensor: Handle<Tensor>, axis: jint, sizes: JByteArray<'local>) -> Handle<Vec<Tensor>> {
         let sizes = Reader::of(env, sizes)?.list(|sizes| sizes.long() as u64);
         Ok(Handle::new(tensor.split(unsigned(axis)?, &sizes)?))
     }
@@ -78,7 +77,7 @@ natives! {
         Ok(Handle::new(tensor.transpose(unsigned(axis_a)?, unsigned(axis_b)?)?))
     }
 
-    fn reshape(env, tensor: Handle<Tensor>, shape: ByteArray<'local>) -> Handle<Tensor> {
+    fn reshape(env, tensor: Handle<Tensor>, shape: JByteArray<'local>) -> Handle<Tensor> {
         let shape = Reader::of(env, shape)?.list(|shape| shape.long() as u64);
         Ok(Handle::new(tensor.reshape(&shape)?))
     }

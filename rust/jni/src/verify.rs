@@ -1,24 +1,24 @@
 //! The natives of Kotlin's `NativeVerify`.
 
+use jni::objects::JByteArray;
 use tensormap::bridge::watching;
 use tensormap::{Checkpoint, Tensor, Verification};
 
 use crate::handle::Handle;
-use crate::jvm::ByteArray;
 use crate::wire::Writer;
 
 natives! {
     object NativeVerify;
 
-    fn checkpoint(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn checkpoint(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         outcome(&watching(|| checkpoint.verify())?).finish(env)
     }
 
-    fn tensor(env, tensor: Handle<Tensor>) -> ByteArray<'local> {
+    fn tensor(env, tensor: Handle<Tensor>) -> JByteArray<'local> {
         outcome(&tensor.verify()?).finish(env)
     }
 
-    fn contentDigest(env, checkpoint: Handle<Checkpoint>) -> ByteArray<'local> {
+    fn contentDigest(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         Writer::default().text(&watching(|| checkpoint.content_digest())?).finish(env)
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use jni_sys::{jint, jlong};
+use jni::objects::JByteArray;
+use jni::sys::{jint, jlong};
 use tensormap::{Access, Checkpoint, Selection, Tensor, Warming};
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
-use crate::jvm::ByteArray;
 use crate::wire::{Reader, Writer};
 
 /// In the order of Kotlin's `Access`.
@@ -31,7 +31,7 @@ natives! {
         Ok(Handle::new(Selection::whole(&checkpoint)?))
     }
 
-    fn selectNamed(env, checkpoint: Handle<Checkpoint>, names: ByteArray<'local>) -> Handle<Selection> {
+    fn selectNamed(env, checkpoint: Handle<Checkpoint>, names: JByteArray<'local>) -> Handle<Selection> {
         Ok(Handle::new(Selection::named(&checkpoint, Reader::of(env, names)?.list(Reader::text))?))
     }
 
@@ -73,7 +73,7 @@ natives! {
         Ok(())
     }
 
-    fn progress(env, warming: Handle<Warming>) -> ByteArray<'local> {
+    fn progress(env, warming: Handle<Warming>) -> JByteArray<'local> {
         let progress = warming.progress();
         let mut writer = Writer::default();
         writer.long(progress.total_bytes()).long(progress.bytes_read()).long(progress.bytes_already_resident());

@@ -4,10 +4,12 @@
 
 use std::path::{Path, PathBuf};
 
+use jni::Env;
+use jni::objects::JByteArray;
 use tensormap::{DType, Error, ErrorKind};
 
 use crate::entry::Result;
-use crate::jvm::{ByteArray, Env};
+use crate::jvm;
 
 #[derive(Default)]
 pub(crate) struct Writer(Vec<u8>);
@@ -72,13 +74,13 @@ impl Writer {
         self.bytes(&other.0)
     }
 
-    pub(crate) fn finish<'local>(&self, env: Env<'local>) -> Result<ByteArray<'local>> {
+    pub(crate) fn finish<'local>(&self, env: &mut Env<'local>) -> Result<JByteArray<'local>> {
         if self.0.len() > i32::MAX as usize - 8 {
             return Err(
                 Error::new(ErrorKind::LimitExceeded, "the answer is too large for a JVM array").into()
             );
         }
-        env.new_byte_array(&self.0)
+        jvm::new_byte_array(env, &self.0)
     }
 }
 
@@ -89,8 +91,8 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn of(env: Env<'_>, array: ByteArray<'_>) -> Result<Self> {
-        Ok(Self { bytes: env.read_byte_array(array)?, position: 0 })
+    pub(crate) fn of(env: &mut Env<'_>, array: JByteArray<'_>) -> Result<Self> {
+        Ok(Self { bytes: env.convert_byte_array(array)?, position: 0 })
     }
 
     fn take(&mut self, length: usize) -> &[u8] {
@@ -142,6 +144,6 @@ pub(crate) fn dtype_position(dtype: DType) -> u8 {
 }
 
 /// The text in an array of UTF-8 bytes.
-pub(crate) fn text(env: Env<'_>, array: ByteArray<'_>) -> Result<String> {
-    Ok(String::from_utf8_lossy(&env.read_byte_array(array)?).into_owned())
+pub(crate) fn text(env: &mut Env<'_>, array: JByteArray<'_>) -> Result<String> {
+    Ok(String::from_utf8_lossy(&env.convert_byte_array(array)?).into_owned())
 }

@@ -3,12 +3,17 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use jni_sys::{jint, jlong, jvalue};
+use jni::Env;
+use jni::objects::{JByteArray, JObject};
+use jni::refs::Global;
+use jni::strings::JNIStr;
+use jni::sys::{jint, jlong};
+use jni::{jni_sig, jni_str};
 use tensormap::{Checkpoint, CheckpointWriter, DType, Error, ErrorKind, Tensor, Value, WriteOptions, bridge};
 
 use crate::entry::Result;
 use crate::handle::Handle;
-use crate::jvm::{ByteArray, Env, Global, Method, Object, upcall};
+use crate::jvm::{self, upcall};
 use crate::memory::Address;
 use crate::wire::{self, Reader};
 
@@ -28,13 +33,13 @@ fn ended() -> Error {
 natives! {
     object NativeWriter;
 
-    fn create(env, request: ByteArray<'local>, callbacks: Object<'local>) -> Handle<Slot> {
-        let (path, options) = target_and_options(env, request, callbacks)?;
+    fn create(env, request: JByteArray<'local>, callbacks: JObject<'local>) -> Handle<Slot> {
+        let (path, options) = target_and_options(env, request, &callbacks)?;
         let writer = CheckpointWriter::create(path, &options)?;
         Ok(Handle::new(Slot(Mutex::new(Some(writer)))))
     }
 
-    fn begin(env, writer: Handle<Slot>, request: ByteArray<'local>, given_bytes: jlong) -> () {
+    fn begin(env, writer: Handle<Slot>, request: JByteArray<'local>, given_bytes: jlong) -> () {
         let mut request = Reader::of(env, request)?;
         let name = request.text();
         let dtype = dtype_at(request.count());
@@ -65,12 +70,12 @@ natives! {
         writer.with(|writer| writer.append_floats(values))
     }
 
-    fn writeTensor(env, writer: Handle<Slot>, name: ByteArray<'local>, tensor: Handle<Tensor>) -> () {
+    fn writeTensor(env, writer: Handle<Slot>, name: JByteArray<'local>, tensor: Handle<Tensor>) -> () {
         let name = wire::text(env, name)?;
         writer.with(|writer| bridge::watching(|| writer.write_tensor(&name, &tensor)))
     }
 
-    fn commit(env, writer: Handle<Slot>) -> ByteArray<'local> {
+    fn commit(env, writer: Handle<Slot>) -> JByteArray<'local> {
         let writer = writer.0.lock().map_err(|_| ended())?.take().ok_or_else(ended)?;
         wire::Writer::default().path(&writer.commit()?).finish(env)
     }
@@ -78,65 +83,49 @@ natives! {
     fn convert(
         env,
         source: Handle<Checkpoint>,
-        request: ByteArray<'local>,
-        callbacks: Object<'local>,
-    ) -> ByteArray<'local> {
-        let (target, options) = target_and_options(env, request, callbacks)?;
+        request: JByteArray<'local>,
+        callbacks: JObject<'local>,
+    ) -> JByteArray<'local> {
+        let (target, options) = target_and_options(env, request, &callbacks)?;
         // Without a listener, the reports still notice an interrupt.
-        let callbacks = Callbacks::of(env, callbacks)?;
+        let callbacks = Callbacks::of(env, &callbacks)?;
         let options = options.progress(move |copied, total| callbacks.report(copied, total));
         wire::Writer::default().path(&tensormap::convert(&source, target, &options)?).finish(env)
     }
 
     fn resume(
         env,
-        source: ByteArray<'local>,
-        request: ByteArray<'local>,
-        callbacks: Object<'local>,
-    ) -> ByteArray<'local> {
+        source: JByteArray<'local>,
+        request: JByteArray<'local>,
+        callbacks: JObject<'local>,
+    ) -> JByteArray<'local> {
         let source = Reader::of(env, source)?.path();
-        let (target, options) = target_and_options(env, request, callbacks)?;
+        let (target, options) = target_and_options(env, request, &callbacks)?;
         let finished = bridge::resume_conversion(&source, false, &target, &options)?;
         wire::Writer::default().paths(finished.iter().map(|finished| &*finished.path)).finish(env)
     }
 }
 
 /// A `WriteCallbacks`, which holds the options that are functions.
-struct Callbacks {
-    object: Global,
-    keeps: Method,
-    keeps_dtype: Method,
-    on_progress: Method,
-}
+struct Callbacks(Global<JObject<'static>>);
 
 impl Callbacks {
-    fn of(env: Env<'_>, object: Object<'_>) -> Result<Arc<Self>> {
-        let class = env.find_class(c"dev/tensormap/internal/jni/WriteCallbacks")?;
-        // SAFETY: `class` is a class.
-        let (keeps, keeps_dtype, on_progress) = unsafe {
-            (
-                env.method(class, c"keeps", c"([B)I")?,
-                env.method(class, c"keepsDtype", c"([B)I")?,
-                env.method(class, c"onProgress", c"(JJ)I")?,
-            )
-        };
-        Ok(Arc::new(Self { object: Global::new(env, object)?, keeps, keeps_dtype, on_progress }))
+    fn of(env: &mut Env<'_>, object: &JObject<'_>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(env.new_global_ref(object)?)))
     }
 
     /// `method` is one of the two that take a name.
-    fn test(&self, method: Method, name: &str) -> tensormap::Result<bool> {
+    fn test(&self, method: &JNIStr, name: &str) -> tensormap::Result<bool> {
         meaning(upcall(ErrorKind::Io, "a tensor's name cannot be tested", |env| {
-            let name = env.new_byte_array(name.as_bytes())?;
-            // SAFETY: the method is of the object's class, and the argument matches its signature.
-            unsafe { env.call_int(self.object.get(), method, &[jvalue { l: name.raw() }]) }
+            let name = jvm::new_byte_array(env, name.as_bytes())?;
+            Ok(env.call_method(&self.0, method, jni_sig!("([B)I"), &[(&name).into()])?.i()?)
         })?)
     }
 
     fn report(&self, copied_bytes: u64, total_bytes: u64) -> tensormap::Result<()> {
-        let arguments = [jvalue { j: copied_bytes as jlong }, jvalue { j: total_bytes as jlong }];
+        let arguments = [copied_bytes, total_bytes].map(|bytes| (bytes as jlong).into());
         let answer = upcall(ErrorKind::Io, "the conversion's progress cannot be reported", |env| {
-            // SAFETY: the method is of the object's class, and the arguments match its signature.
-            unsafe { env.call_int(self.object.get(), self.on_progress, &arguments) }
+            Ok(env.call_method(&self.0, jni_str!("onProgress"), jni_sig!("(JJ)I"), &arguments)?.i()?)
         })?;
         meaning(answer).map(drop)
     }
@@ -158,9 +147,9 @@ fn dtype_at(position: usize) -> DType {
 /// A path, the settings of Kotlin's `WriteOptions`, each a name and a number, then any prefix to drop, and its metadata.
 /// The settings that are functions lie in `callbacks`, a `WriteCallbacks`.
 fn target_and_options(
-    env: Env<'_>,
-    request: ByteArray<'_>,
-    callbacks: Object<'_>,
+    env: &mut Env<'_>,
+    request: JByteArray<'_>,
+    callbacks: &JObject<'_>,
 ) -> Result<(PathBuf, WriteOptions)> {
     let mut request = Reader::of(env, request)?;
     let target = request.path();
@@ -176,8 +165,8 @@ fn target_and_options(
             "compress" => options.compress(value != 0),
             "tensoProtocol" => options.tenso_protocol(value as u8),
             "dropMetadata" => options.drop_metadata(value != 0),
-            "filter" => options.try_filter(move |name| callbacks.test(callbacks.keeps, name)),
-            "keepDtype" => options.try_keep_dtype(move |name| callbacks.test(callbacks.keeps_dtype, name)),
+            "filter" => options.try_filter(move |name| callbacks.test(jni_str!("keeps"), name)),
+            "keepDtype" => options.try_keep_dtype(move |name| callbacks.test(jni_str!("keepsDtype"), name)),
             "progress" => options.progress(move |copied, total| callbacks.report(copied, total)),
             _ => unreachable!("Kotlin sent the unknown option {name}"),
         };

@@ -1,25 +1,20 @@
-//! The few JNI functions that the bridge needs, each with its failure checked.
-//!
-//! A call that fails leaves the JVM's exception pending, and returns [`Failure::Pending`](crate::entry::Failure). It
-//! does nothing else: while an exception is pending, JNI allows little but freeing references, and if the stack or the
-//! heap is full, any attempt to find out more would fail in the same way.
+//! What the bridge needs of the JVM beyond the `jni` crate: calls from the core's threads, and pinned arrays.
 
-/// Calls an entry of the function table of a `*mut JNIEnv` or a `*mut JavaVM`.
-macro_rules! jni_call {
-    ($table:expr, $function:ident $(, $argument:expr)*) => {
-        (**$table).$function.expect("the JVM fills every entry")($table $(, $argument)*)
+/// Calls a function of a raw `JNIEnv` or `JavaVM`, by the version of JNI that brought it.
+macro_rules! sys_call {
+    ($table:expr, $version:ident.$function:ident $(, $argument:expr)*) => {
+        ((**$table).$version.$function)($table $(, $argument)*)
     };
 }
 
-mod arrays;
+mod allocating;
 mod deferred;
-mod env;
 mod interrupts;
-mod references;
+mod pinning;
 mod upcall;
 
+pub(crate) use allocating::{find_class, new_byte_array, new_direct_buffer, throw_new};
 pub(crate) use deferred::when_not_pinned;
-pub(crate) use env::{Env, Method};
 pub(crate) use interrupts::is_interrupted;
-pub(crate) use references::{Array, ByteArray, Global, Object, Weak};
-pub(crate) use upcall::{Thrown, remember_vm, upcall, with_attached_thread};
+pub(crate) use pinning::with_pinned;
+pub(crate) use upcall::{Thrown, upcall};

@@ -1,6 +1,7 @@
 package dev.tensormap
 
 import dev.tensormap.internal.jni.BRIDGE_VERSION
+import dev.tensormap.internal.jni.NativeCheckpoint
 import dev.tensormap.internal.jni.Platform
 import dev.tensormap.support.assertMentions
 import dev.tensormap.support.counting
@@ -80,6 +81,27 @@ class BridgeTest {
             val packet = Tenso.encode(TensorStorage.copyOf(FloatArray(1 shl 20), listOf(1L shl 20)), TensoOptions().compress(true))
             val tensor = Tenso.decode(packet).tensor
             for (sixteenth in 15L downTo 0) tensor.readFloats(sixteenth shl 16, FloatArray(1))
+        }
+    }
+
+    @Test
+    fun `a native that finds the heap full throws OutOfMemoryError`() {
+        val file = writeSafetensors(folder.resolve("m"), counting("t", 4))
+        assertEquals("safetensors", runInChildJvm(FillsHeap::class, file, flags = listOf("-Xmx16m", "-XX:+UseSerialGC")))
+    }
+
+    object FillsHeap {
+        @JvmStatic
+        fun main(arguments: Array<String>) {
+            val checkpoint = Checkpoint.open(Path.of(arguments[0]))
+            val kept = ArrayList<ByteArray>(1 shl 20)
+            try {
+                // Only the native allocates.
+                while (true) kept.add(NativeCheckpoint.dtypes())
+            } catch (_: OutOfMemoryError) {
+                kept.clear()
+            }
+            println(checkpoint.format)
         }
     }
 

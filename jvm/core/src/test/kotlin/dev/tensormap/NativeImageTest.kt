@@ -22,8 +22,8 @@ class NativeImageTest {
 
         fun literals(pattern: String) = Regex(pattern).findAll(sources).map { it.groupValues[1].replace('/', '.') }.toSet()
         val classes = metadata("jni-config.json").associate { it["name"].asText() to it["methods"].toList() }
-        assertEquals(literals("""\bc"((?:java|dev)/[\w/]+)""""), classes.keys)
-        assertEquals(literals("""\(class, c"(\w+)"""") + "<init>", classes.values.flatten().map { it["name"].asText() }.toSet())
+        assertEquals(emptySet(), literals("""\bc"((?:java|dev)/[\w/]+)"""") - classes.keys)
+        assertEquals(literals("""jni_str!\("(\w+)"""") + "<init>", classes.values.flatten().map { it["name"].asText() }.toSet())
         for ((name, methods) in classes) {
             val type = Class.forName(name, false, javaClass.classLoader)
             val existing = (type.methods.map { it.name to it } + type.constructors.map { "<init>" to it })

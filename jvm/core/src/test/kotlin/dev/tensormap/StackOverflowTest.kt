@@ -206,6 +206,8 @@ class StackOverflowTest {
             retried { tensor.transpose(0, 1).dotRows(FloatArray(4), FloatArray(4)) }
             val tensors = mapOf("u" to tensor)
             assertEquals(15f, retried { Checkpoint.of(tensors).use { it["u"].toFloatArray() } }.last())
+            assertEquals(15f, retried { checkpoint.with(tensors).use { it["u"].toFloatArray() } }.last())
+            assertEquals(64, retried { tensor.nativeBuffer() }.remaining())
             val bytes = ByteBuffer.wrap(file.readBytes())
             assertEquals(15f, retried { Checkpoint.open(bytes).use { it["t"].toFloatArray() } }.last())
             val loader = URLClassLoader(arrayOf(file.parent.toUri().toURL()), null)
