@@ -86,13 +86,22 @@ impl Gemm {
                 *dst = UnpackedRow::zeroed();
                 continue;
             }
-            let mut slices = tile.row(row)[slice * self.slice_bytes..].chunks(self.slice_bytes);
-            let src = slices.next().expect("the slice lies in the row");
+            let src = self.slice_of(tile, row, slice);
             match self.unpack {
                 Unpack::Floats(decode) => decode(src, &mut bytemuck::cast_slice_mut(&mut dst.0)[..columns]),
                 Unpack::Codes(unpack) => unpack(src, dst),
             }
-            prefetch(slices.next().unwrap_or_default());
+            // The next strip arrives while this one is multiplied. After the last comes the next slice's first.
+            let next = row + self.strip_rows;
+            let (next_row, next_slice) =
+                if next < tile.count { (next, slice) } else { (row - first_row, slice + 1) };
+            prefetch(self.slice_of(tile, next_row, next_slice));
         }
+    }
+
+    /// It is empty past the row's end.
+    fn slice_of<'a>(&self, tile: Rows<'a>, row: usize, slice: usize) -> &'a [u8] {
+        let rest = tile.row(row).get(slice * self.slice_bytes..).unwrap_or_default();
+        &rest[..rest.len().min(self.slice_bytes)]
     }
 }

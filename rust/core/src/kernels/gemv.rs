@@ -4,6 +4,10 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Line, Precision, Rows, SPAN};
 
+/// A [`Dot`] reads from so many distant rows in turn, and takes as long for fewer. A core fetches four runs of memory at once
+/// a third faster than one. The integer kernels do not, since their arithmetic limits them.
+pub(crate) const STREAMS: usize = 4;
+
 /// `sums[r] = row r · x`. After the row's length, `x` has zeros up to a multiple of 16.
 pub(crate) type Dot = fn(rows: Rows, x: &[f32], sums: &mut [f64]);
 

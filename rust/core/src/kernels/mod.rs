@@ -24,7 +24,7 @@ mod vector;
 
 pub(crate) use self::encode::Encoder;
 pub(crate) use self::gemm::{Gemm, PANEL_VECTORS, TILE_ROWS};
-pub(crate) use self::gemv::{Accumulate, Dot, IntegerGemv, RoundedSpan, ScaledDot};
+pub(crate) use self::gemv::{Accumulate, Dot, IntegerGemv, RoundedSpan, STREAMS, ScaledDot};
 pub(crate) use self::operands::{BLOCK, CHAIN, CodeSpan, Line, Rows, SPAN, Vectors};
 pub use self::precision::Precision;
 pub(crate) use self::routines::{Factors, NibbleOrder, Nibbles, Routines, Transposition, WordFields};

@@ -5,7 +5,10 @@
 
 use super::lanes::{Consumer, Lanes};
 use super::plain;
-use crate::kernels::{CHAIN, Rows};
+use crate::kernels::{CHAIN, Rows, STREAMS};
+
+/// How far ahead each stream prefetches. Further is slower, since it gets in the way of the CPU's own prefetcher.
+const STREAM_BYTES_AHEAD: usize = 512;
 
 /// Sums that are kept side by side, so that no addition waits for the one before it.
 const SUMS: usize = 4;
@@ -68,15 +71,37 @@ pub(super) fn dot<V: Lanes, const BYTES: usize, const ELEMENTS: usize>(
     sums: &mut [f64],
     kernel: impl Fn(&[u8; BYTES], Multiply<V, ELEMENTS>) + Copy,
 ) {
-    for (number, sum) in sums.iter_mut().enumerate() {
-        let mut total = 0.0;
-        for (src, x) in rows.row(number).chunks(SEGMENT / ELEMENTS * BYTES).zip(x.chunks(SEGMENT)) {
-            let mut sums = [v.splat(0.0); SUMS];
-            add_products(v, src, x, &mut sums, kernel);
-            total += total_of(v, sums);
+    // So much of a row is multiplied before the next stream's turn.
+    let turn_steps = 512_usize.div_ceil(BYTES).next_multiple_of(SUMS);
+    let (turn_bytes, turn_elements) = (turn_steps * BYTES, turn_steps * ELEMENTS);
+    for numbers in rows_to_stream(rows.count) {
+        let mut totals = [0.0; STREAMS];
+        let mut of_turns = [v.splat(0.0); STREAMS];
+        let turns = rows.length.div_ceil(turn_bytes);
+        for turn in 0..turns {
+            let bytes = turn * turn_bytes..rows.length.min((turn + 1) * turn_bytes);
+            for (number, of_turns) in numbers.into_iter().zip(&mut of_turns) {
+                let mut sums = [v.splat(0.0); SUMS];
+                let src = &rows.row(number)[bytes.clone()];
+                add_products(v, src, &x[turn * turn_elements..], &mut sums, kernel);
+                *of_turns = v.add(*of_turns, joined(v, sums));
+            }
+            if (turn + 1).is_multiple_of(CHAIN / 2) || turn + 1 == turns {
+                for (total, of_turns) in totals.iter_mut().zip(&mut of_turns) {
+                    *total += f64::from(v.sum(std::mem::replace(of_turns, v.splat(0.0))));
+                }
+            }
         }
-        *sum = total;
+        numbers.into_iter().zip(totals).for_each(|(number, total)| sums[number] = total);
     }
+}
+
+/// The numbers of the rows to multiply together: one from each of [`STREAMS`] equal parts. Where the parts run out, the
+/// last row stands in.
+#[inline(always)]
+fn rows_to_stream(count: usize) -> impl Iterator<Item = [usize; STREAMS]> {
+    let part = count.div_ceil(STREAMS);
+    (0..part).map(move |row| std::array::from_fn(|stream| (stream * part + row).min(count - 1)))
 }
 
 #[inline(always)]
@@ -95,7 +120,7 @@ fn add_products<V: Lanes, const BYTES: usize, const ELEMENTS: usize>(
     for number in 0..rounds {
         let steps = &steps[number * round..][..round];
         let xs = &xs[number * round..][..round];
-        v.prefetch_after(steps.as_flattened());
+        v.prefetch_ahead(steps.as_flattened(), STREAM_BYTES_AHEAD);
         for step in 0..round {
             kernel(&steps[step], Multiply { x: &xs[step], sums });
         }
@@ -109,8 +134,8 @@ fn add_products<V: Lanes, const BYTES: usize, const ELEMENTS: usize>(
 }
 
 #[inline(always)]
-fn total_of<V: Lanes>(v: V, [a, b, c, d]: [V::Floats; SUMS]) -> f64 {
-    v.sum(v.add(v.add(a, b), v.add(c, d))).into()
+fn joined<V: Lanes>(v: V, [a, b, c, d]: [V::Floats; SUMS]) -> V::Floats {
+    v.add(v.add(a, b), v.add(c, d))
 }
 
 /// Only plain dtypes have a part of a step, and to them a zero byte is a zero.
@@ -159,10 +184,10 @@ pub(super) fn scaled_fp8<V: Lanes>(
         }
         if room == 0 {
             room = SEGMENT;
-            total += total_of(v, std::mem::replace(&mut sums, [v.splat(0.0); SUMS]));
+            total += f64::from(v.sum(joined(v, std::mem::replace(&mut sums, [v.splat(0.0); SUMS]))));
         }
     }
-    total + total_of(v, sums)
+    total + f64::from(v.sum(joined(v, sums)))
 }
 
 #[inline(always)]

@@ -38,10 +38,14 @@ pub(super) trait Bytes16: Copy {
     /// Prefetches as many bytes as `step` has, further on. The CPU's own prefetcher stops at the end of each page.
     #[inline(always)]
     fn prefetch_after(self, step: &[u8]) {
-        /// A whole page, so that the address of the next one is translated early too.
-        const BYTES_AHEAD: usize = 4096;
+        // A whole page, so that the address of the next one is translated early too.
+        self.prefetch_ahead(step, 4096);
+    }
+
+    #[inline(always)]
+    fn prefetch_ahead(self, step: &[u8], distance: usize) {
         for line in 0..step.len().div_ceil(64) {
-            self.prefetch(step.as_ptr().wrapping_add(BYTES_AHEAD + 64 * line));
+            self.prefetch(step.as_ptr().wrapping_add(distance + 64 * line));
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::pieces;
 use super::schedule::{Job, with_zeros};
 use crate::error::Result;
-use crate::kernels::{Dot, IntegerGemv, Line, Rows, SPAN};
+use crate::kernels::{Dot, IntegerGemv, Line, Rows, SPAN, STREAMS};
 use crate::support::scratch::SCRATCH_BYTES;
 use crate::tensor::{DerivedDot, Tile};
 
@@ -89,7 +89,7 @@ fn tasks(job: &Job) -> Vec<Range<u64>> {
     let vectors = job.x.count as u64;
     let work_in_a_row = job.matrix.columns * vectors;
     let most = (MOST_WORK / work_in_a_row).min(MOST_SUMS / vectors);
-    let multiple = if job.matrix.is_transposed { TRANSPOSED_ROWS } else { 1 };
+    let multiple = if job.matrix.is_transposed { TRANSPOSED_ROWS } else { STREAMS as u64 };
     job.shrinking_tasks(LEAST_WORK / work_in_a_row, most, multiple)
 }
 
@@ -97,9 +97,13 @@ fn tasks(job: &Job) -> Vec<Range<u64>> {
 fn tile_shape(job: &Job) -> [u64; 2] {
     let Job { matrix, form, .. } = job;
     let span = SPAN as u64;
-    let least_height = if matrix.is_transposed { TRANSPOSED_ROWS } else { 1 };
+    let least_height = match (matrix.is_transposed, matrix.is_sequential()) {
+        (true, _) => TRANSPOSED_ROWS,
+        (false, true) => 1,
+        (false, false) => STREAMS as u64,
+    };
     let most_spans = SCRATCH_BYTES as u64 / matrix.row_bytes(form, span) / least_height;
     let pieces = matrix.columns.div_ceil(most_spans * span);
     let width = matrix.columns.div_ceil(pieces).next_multiple_of(span).min(matrix.columns);
-    [SCRATCH_BYTES as u64 / matrix.row_bytes(form, width), width]
+    [SCRATCH_BYTES as u64 / matrix.row_bytes(form, width) / least_height * least_height, width]
 }

@@ -115,13 +115,14 @@ fn pack_block<V: Integers, M: Multiplier<V>>(
 
 #[inline(always)]
 fn unpack<V: Integers, M: Multiplier<V>, L: Layout>(v: V, src: &[u8], dst: &mut Codes) {
-    let spans = src.chunks_exact(L::SPAN_BYTES);
-    let tail = spans.remainder();
-    for (number, span) in spans.take(SLICE_SPANS).enumerate() {
-        unpack_span::<V, M, L>(v, span, number, dst);
-    }
-    if !tail.is_empty() {
-        unpack_span::<V, M, L>(v, tail, src.len() / L::SPAN_BYTES, dst);
+    for number in 0..SLICE_SPANS {
+        let rest = src.get(number * L::SPAN_BYTES..).unwrap_or_default();
+        // Two calls, so that the compiler knows the length of a whole span.
+        if let Some(span) = rest.get(..L::SPAN_BYTES) {
+            unpack_span::<V, M, L>(v, span, number, dst);
+        } else if !rest.is_empty() {
+            unpack_span::<V, M, L>(v, rest, number, dst);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::kernels::vector::k_quants::q3_k_scales;
 /// block then stands in for the missing ones, whose values in the vector are zeros.
 pub(in crate::kernels::vector) trait Layout {
     const SPAN_BYTES: usize;
+    const HAS_SMALL_BLOCKS: bool = false;
     /// Every code is below 2 to this power.
     const BITS: u32;
     const CENTER: u8 = 0;
@@ -82,13 +83,13 @@ macro_rules! layout {
 }
 
 layout! {
-    Q4_0 { SPAN_BYTES: usize = 8 * 18, BITS: u32 = 4, CENTER: u8 = 8 }
+    Q4_0 { SPAN_BYTES: usize = 8 * 18, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 4, CENTER: u8 = 8 }
     codes(v, span, block) { v.split_nibbles(bytes_at(small_block::<18>(span, block), 2)) }
     scales { halves::<V, 18>(v, span, 0) }
 }
 
 layout! {
-    Q4_1 { SPAN_BYTES: usize = 8 * 20, BITS: u32 = 4, HAS_OFFSETS: bool = true }
+    Q4_1 { SPAN_BYTES: usize = 8 * 20, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 4, HAS_OFFSETS: bool = true }
     codes(v, span, block) { v.split_nibbles(bytes_at(small_block::<20>(span, block), 4)) }
     scales { halves::<V, 20>(v, span, 0) }
     offsets { halves::<V, 20>(v, span, 2) }
@@ -101,20 +102,20 @@ fn five_bits<V: Integers>(v: V, codes: &[u8]) -> V::Codes {
 }
 
 layout! {
-    Q5_0 { SPAN_BYTES: usize = 8 * 22, BITS: u32 = 5, CENTER: u8 = 16 }
+    Q5_0 { SPAN_BYTES: usize = 8 * 22, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 5, CENTER: u8 = 16 }
     codes(v, span, block) { five_bits(v, &small_block::<22>(span, block)[2..]) }
     scales { halves::<V, 22>(v, span, 0) }
 }
 
 layout! {
-    Q5_1 { SPAN_BYTES: usize = 8 * 24, BITS: u32 = 5, HAS_OFFSETS: bool = true }
+    Q5_1 { SPAN_BYTES: usize = 8 * 24, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 5, HAS_OFFSETS: bool = true }
     codes(v, span, block) { five_bits(v, &small_block::<24>(span, block)[4..]) }
     scales { halves::<V, 24>(v, span, 0) }
     offsets { halves::<V, 24>(v, span, 2) }
 }
 
 layout! {
-    Q8_0 { SPAN_BYTES: usize = 8 * 34, BITS: u32 = 8, CENTER: u8 = 128 }
+    Q8_0 { SPAN_BYTES: usize = 8 * 34, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 8, CENTER: u8 = 128 }
     codes(v, span, block) { v.merge(v.load_codes(bytes_at(small_block::<34>(span, block), 2)), v.fill_codes(128)) }
     scales { halves::<V, 34>(v, span, 0) }
 }
@@ -122,13 +123,13 @@ layout! {
 const IQ4_CODES: [u8; 16] = around(128, IQ4_LEVELS);
 
 layout! {
-    Iq4Nl { SPAN_BYTES: usize = 8 * 18, BITS: u32 = 8, CENTER: u8 = 128 }
+    Iq4Nl { SPAN_BYTES: usize = 8 * 18, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 8, CENTER: u8 = 128 }
     codes(v, span, block) { v.look_up(IQ4_CODES, Q4_0::codes(v, span, block)) }
     scales { Q4_0::scales(v, span) }
 }
 
 layout! {
-    Mxfp4 { SPAN_BYTES: usize = 8 * 17, BITS: u32 = 5, CENTER: u8 = 12 }
+    Mxfp4 { SPAN_BYTES: usize = 8 * 17, HAS_SMALL_BLOCKS: bool = true, BITS: u32 = 5, CENTER: u8 = 12 }
     codes(v, span, block) {
         v.look_up(const { around(12, FP4_LEVELS) }, v.split_nibbles(bytes_at(small_block::<17>(span, block), 1)))
     }

@@ -3,6 +3,7 @@
 use super::lanes::Integers;
 use crate::kernels::Line;
 use crate::kernels::gemv::RoundedStep;
+use crate::kernels::vector::lanes::unrolled;
 
 pub(in crate::kernels::vector) trait Multiplier<V: Integers> {
     /// The 32-bit words that hold a quad of rounded values, and a quad of unpacked codes: 1 or 2.
@@ -30,7 +31,7 @@ pub(in crate::kernels::vector) trait Multiplier<V: Integers> {
 
 /// Multiplies bytes. A 16-bit value takes two `PLANES`: it is 256 × one signed byte + another.
 ///
-/// A partial sum takes at most `RUN` quads.
+/// A partial sum takes at most `RUN` quads. With two planes it must take a whole group.
 pub(in crate::kernels::vector) struct Bytes<const PLANES: usize, const RUN: usize = 8>;
 
 #[inline(always)]
@@ -72,27 +73,26 @@ impl<V: Integers, const PLANES: usize, const RUN: usize> Multiplier<V> for Bytes
         code_word: impl Fn(usize, usize, usize) -> i32,
         value_word: impl Fn(usize, usize) -> V::Ints,
     ) -> [V::Ints; ROWS] {
-        let run = RUN.min(quads);
-        let mut sums = [v.splat_int(0); ROWS];
-        for first in 0..quads / run {
-            let mut partial = [v.splat_int(0); ROWS];
-            for plane in (0..PLANES).rev() {
-                for quad in first * run..(first + 1) * run {
+        let zeros = [v.splat_int(0); ROWS];
+        let mut sums = zeros;
+        let mut partial = zeros;
+        unrolled!(plane in [1, 0] {
+            unrolled!(quad in [0, 1, 2, 3, 4, 5, 6, 7] {
+                if plane < PLANES && quad < quads {
                     let x = value_word(quad, plane);
-                    for (row, partial) in partial.iter_mut().enumerate() {
-                        *partial = v.dot_bytes(*partial, v.splat_int(code_word(row, quad, 0)), x);
+                    let ends_run = (quad + 1).is_multiple_of(RUN.min(quads));
+                    for row in 0..ROWS {
+                        partial[row] = v.dot_bytes(partial[row], v.splat_int(code_word(row, quad, 0)), x);
+                        if ends_run && plane == 1 {
+                            partial[row] = v.times_256(partial[row]);
+                        } else if ends_run {
+                            sums[row] = v.add_ints(sums[row], v.finish_sums(partial[row]));
+                            partial[row] = v.splat_int(0);
+                        }
                     }
                 }
-                if plane == 1 {
-                    for partial in &mut partial {
-                        *partial = v.times_256(*partial);
-                    }
-                }
-            }
-            for (sum, partial) in sums.iter_mut().zip(partial) {
-                *sum = v.add_ints(*sum, v.finish_sums(partial));
-            }
-        }
+            });
+        });
         sums
     }
 }

@@ -11,6 +11,7 @@ use crate::kernels::vector::integer::lanes::Integers;
 use crate::kernels::vector::integer::layouts::Layout;
 use crate::kernels::vector::integer::multiplier::{Bytes, Multiplier, load};
 use crate::kernels::vector::integer::{gemm, gemv};
+use crate::kernels::vector::lanes::unrolled;
 
 type Ints = [__m256i; 2];
 type Floats = [__m256; 2];
@@ -46,9 +47,8 @@ impl Integers for Avx2 {
         fn times_256(lanes: Ints) -> Ints { [_mm256_slli_epi32::<8>(lanes[0]), _mm256_slli_epi32::<8>(lanes[1])] }
         fn to_floats(lanes: Ints) -> Floats { [_mm256_cvtepi32_ps(lanes[0]), _mm256_cvtepi32_ps(lanes[1])] }
         fn dot_bytes(partial: Ints, codes: Ints, x: Ints) -> Ints {
-            let low = _mm256_add_epi16(partial[0], _mm256_maddubs_epi16(codes[0], x[0]));
-            let high = _mm256_add_epi16(partial[1], _mm256_maddubs_epi16(codes[1], x[1]));
-            [in_order(low), in_order(high)]
+            let [low, high] = in_order([_mm256_maddubs_epi16(codes[0], x[0]), _mm256_maddubs_epi16(codes[1], x[1])]);
+            in_order([_mm256_add_epi16(partial[0], low), _mm256_add_epi16(partial[1], high)])
         }
         fn finish_sums(partial: Ints) -> Ints {
             let ones = _mm256_set1_epi16(1);
@@ -101,15 +101,17 @@ impl Multiplier<Avx2> for Words {
         value_word: impl Fn(usize, usize) -> Ints,
     ) -> [Ints; ROWS] {
         let mut sums = [v.splat_int(0); ROWS];
-        for word in 0..2 {
-            for quad in 0..quads {
-                let x = value_word(quad, word);
-                for (row, sum) in sums.iter_mut().enumerate() {
-                    *sum =
-                        v.in_order(v.add_ints(*sum, v.dot_words(v.splat_int(code_word(row, quad, word)), x)));
+        unrolled!(word in [0, 1] {
+            unrolled!(quad in [0, 1, 2, 3, 4, 5, 6, 7] {
+                if quad < quads {
+                    let x = value_word(quad, word);
+                    for (row, sum) in sums.iter_mut().enumerate() {
+                        let products = v.in_order(v.dot_words(v.splat_int(code_word(row, quad, word)), x));
+                        *sum = v.in_order(v.add_ints(*sum, products));
+                    }
                 }
-            }
-        }
+            });
+        });
         sums
     }
 }
@@ -126,15 +128,17 @@ impl Avx2 {
             [_mm256_sub_epi16(words[0], value), _mm256_sub_epi16(words[1], value)]
         }
         fn dot_words(a: Ints, b: Ints) -> Ints { [_mm256_madd_epi16(a[0], b[0]), _mm256_madd_epi16(a[1], b[1])] }
-        fn in_order(sums: Ints) -> Ints { [in_order(sums[0]), in_order(sums[1])] }
+        fn in_order(sums: Ints) -> Ints { in_order(sums) }
     }
 }
 
-/// Hides a sum from the compiler, which would otherwise regroup the additions and run out of registers.
+/// Has both registers computed by this point. The compiler would otherwise regroup the additions, and run out of registers.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn in_order(mut sum: __m256i) -> __m256i {
+fn in_order([mut low, mut high]: Ints) -> Ints {
     // SAFETY: there is no instruction.
-    unsafe { asm!("/* {0} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
-    sum
+    unsafe {
+        asm!("/* {0} {1} */", inout(ymm_reg) low, inout(ymm_reg) high, options(nomem, nostack, preserves_flags))
+    };
+    [low, high]
 }
