@@ -1,4 +1,4 @@
-//! The natives of Kotlin's `NativeHub` and `NativeRepository`, which serve tensormap-hub.
+//! The natives of Kotlin's `NativeHub`, which serve tensormap-hub.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -49,10 +49,6 @@ natives! {
             Ok(()) | Err(TryLockError::Error(_)) => Handle::new(file),
         })
     }
-}
-
-natives! {
-    object NativeRepository;
 
     fn companionFiles(env, request: JByteArray<'local>) -> JByteArray<'local> {
         let mut request = Reader::of(env, request)?;

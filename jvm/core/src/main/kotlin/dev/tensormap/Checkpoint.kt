@@ -274,16 +274,9 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
          * @throws MalformedFileException if a file is damaged or is not weights.
          */
         @JvmStatic
+        @JvmOverloads
         @Throws(IOException::class)
-        public fun open(path: Path): Checkpoint {
-            NativeLibrary.checkStack()
-            return open(path, OpenOptions())
-        }
-
-        /** Like the call without [options]. */
-        @JvmStatic
-        @Throws(IOException::class)
-        public fun open(path: Path, options: OpenOptions): Checkpoint {
+        public fun open(path: Path, options: OpenOptions = OpenOptions()): Checkpoint {
             NativeLibrary.checkStack()
             return if (path.fileSystem == FileSystems.getDefault()) Opening.onDisk(path, options) else Opening.elsewhere(path, options)
         }

@@ -9,7 +9,6 @@ import dev.tensormap.internal.jni.MetadataWire
 import dev.tensormap.internal.jni.NativeHub
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativePaths
-import dev.tensormap.internal.jni.NativeRepository
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
@@ -20,10 +19,7 @@ import dev.tensormap.internal.store.StoreCalls
 import dev.tensormap.internal.store.StoreThreads
 import java.nio.file.Path
 
-/**
- * With [Store], all that tensormap-hub uses of the core's internals. Builds can mix versions of the two jars, so these
- * signatures must stay as they are.
- */
+/** With [Store], all that tensormap-hub uses of the core's internals. */
 internal object HubSupport {
     /** Starts each public call of tensormap-hub. */
     fun checkStack() = NativeLibrary.checkStack()
@@ -47,11 +43,11 @@ internal object HubSupport {
             list(weights) { text(it) }
             count(if (isWholeFolder) 1 else 0)
         }
-        return WireReader(NativeRepository.companionFiles(request)).list { text() }
+        return WireReader(NativeHub.companionFiles(request)).list { text() }
     }
 
     /** The names of the files beside the weights on which their values can depend. */
-    fun settingsFiles(): List<String> = WireReader(NativeRepository.settingsFiles()).list { text() }
+    fun settingsFiles(): List<String> = WireReader(NativeHub.settingsFiles()).list { text() }
 
     fun open(store: Store, path: String, options: OpenOptions): Checkpoint = Opening.inStore(store, path, options)
 

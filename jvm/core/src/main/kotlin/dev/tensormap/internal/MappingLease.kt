@@ -9,8 +9,7 @@ import dev.tensormap.internal.read.retryingAfterCollection
 /**
  * Keeps the bytes of a tensor mapped, read-only, until it is closed. No collection releases it.
  *
- * This is all that tensormap-ffm uses of the core's internals. Builds can mix versions of the two jars, so its
- * signatures must stay as they are.
+ * This is all that tensormap-ffm uses of the core's internals.
  */
 internal class MappingLease(tensor: TensorStorage) : AutoCloseable {
     private val mapping: Long = tensor.handle.use { handle -> retryingAfterCollection { NativeTensor.map(handle) } }

@@ -7,7 +7,7 @@ import java.nio.file.Path
  * Files that only the JVM can reach. The core finds and reads a checkpoint through these calls, on any thread. What one of
  * them throws becomes the cause of the caller's exception.
  *
- * A path is text with slashes between the names. tensormap-hub extends this class, so its signatures must stay as they are.
+ * A path is text with slashes between the names.
  */
 internal abstract class Store : AutoCloseable {
     enum class Kind { FILE, FOLDER }

@@ -141,6 +141,13 @@ internal object NativeHub {
 
     @JvmStatic external fun filesOf(calls: StoreCalls, path: ByteArray): ByteArray
 
+    @JvmStatic external fun companionFiles(request: ByteArray): ByteArray
+
+    @JvmStatic external fun settingsFiles(): ByteArray
+
+    /** With [calls], the files are those of a remote store, and otherwise they lie on the disk. */
+    @JvmStatic external fun openChosen(calls: StoreCalls?, request: ByteArray): Long
+
     /** Zero if another holds the lock. Freeing the result releases it. */
     @JvmStatic external fun tryLock(path: ByteArray): Long
 }

@@ -5,7 +5,7 @@ import dev.tensormap.OpenOptions
 import dev.tensormap.TensorStorage
 import dev.tensormap.internal.Store
 import dev.tensormap.internal.jni.NativeCheckpoint
-import dev.tensormap.internal.jni.NativeRepository
+import dev.tensormap.internal.jni.NativeHub
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
@@ -43,7 +43,7 @@ internal object Opening {
                 list(files) { text(it) }
                 options.writeTo(this)
             }
-            NativeRepository.openChosen(calls, request)
+            NativeHub.openChosen(calls, request)
         }
 
     fun chosenOnDisk(origin: Path, files: List<Path>, options: OpenOptions): Checkpoint {
@@ -52,7 +52,7 @@ internal object Opening {
             list(files) { path(it) }
             options.writeTo(this)
         }
-        return open(Scope("the checkpoint $origin is closed"), Location.Disk) { NativeRepository.openChosen(null, request) }
+        return open(Scope("the checkpoint $origin is closed"), Location.Disk) { NativeHub.openChosen(null, request) }
     }
 
     fun ofBytes(bytes: ByteBuffer): Checkpoint =
