@@ -56,7 +56,7 @@ natives! {
     object NativeRead;
 
     fn readRange(_, tensor: Handle<Tensor>, output: jint, first: jlong, count: jint, dst: jlong) -> () {
-        let plan = Plan::range(&tensor, OUTPUTS[output as usize], unsigned(first)?, unsigned(count)?)?;
+        let plan = Plan::range(&tensor, OUTPUTS[output as usize], first as u64, unsigned(count)?)?;
         // SAFETY: Kotlin has checked `count` against the buffer, and lends it to this call alone.
         Ok(plan.fill(unsafe { room_at(&plan, dst as *mut u8) })?)
     }
@@ -64,7 +64,7 @@ natives! {
     fn planRange(_, tensor: Handle<Tensor>, output: jint, first: jlong, count: jint) -> Handle<Planned> {
         // SAFETY: Kotlin frees the plan before it ends its call on the tensor.
         let tensor = unsafe { borrow_for_plan(&tensor) };
-        Ok(Planned::handle(Plan::range(tensor, OUTPUTS[output as usize], unsigned(first)?, unsigned(count)?)?))
+        Ok(Planned::handle(Plan::range(tensor, OUTPUTS[output as usize], first as u64, unsigned(count)?)?))
     }
 
     fn planIntRows(env, tensor: Handle<Tensor>, rows: JIntArray<'local>) -> Handle<Planned> {

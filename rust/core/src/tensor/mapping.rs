@@ -56,6 +56,7 @@ impl Tensor {
     #[doc(hidden)]
     pub fn map_to_use(&self, bytes: Range<u64>) -> Result<MappedBytes> {
         let DiskRange { file, range } = self.in_file()?;
+        self.check_range("bytes", bytes.start, bytes.end - bytes.start, self.size_in_bytes())?;
         let mapped = file.map(range.clone()).map_err(|error| self.named(error))?;
         self.prepare_mapping(bytes).map(|()| mapped)
     }

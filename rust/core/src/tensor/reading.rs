@@ -79,6 +79,8 @@ impl Tensor {
         if offset.checked_add(length).is_some_and(|end| end <= size) {
             return Ok(());
         }
+        // A negative position from the JVM arrives wrapped around.
+        let offset = offset.cast_signed();
         Err(self.named(Error::out_of_bounds(format!(
             "{length} {unit} from {offset} do not lie within its {size}"
         ))))
@@ -90,7 +92,7 @@ impl Tensor {
         let Some((count, row_shape)) = self.shape().split_first() else {
             return Err(self.named(Error::invalid_argument("a scalar has no rows")));
         };
-        match rows.iter().find(|row| *row >= count) {
+        match rows.iter().find(|row| *row >= count).map(|row| row.cast_signed()) {
             Some(row) => {
                 Err(self.named(Error::out_of_bounds(format!("row {row} is not among its {count} rows"))))
             }

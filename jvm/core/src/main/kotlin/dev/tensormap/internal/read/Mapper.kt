@@ -19,13 +19,11 @@ internal class Mapper(private val handle: NativeHandle, private val description:
 
     /** Never the buffer that JNI made: a `put` on that one would be a segmentation fault. */
     fun readOnly(byteOffset: Long, length: Int): ByteBuffer = memory?.readOnly(byteOffset, length) ?: handle.use { tensor ->
-        description.checkBytes(byteOffset, length)
         val mapping = retryingAfterCollection { NativeTensor.mapToUse(tensor, byteOffset, length) }
         wrap(mapping, byteOffset, length).asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN)
     }
 
     fun copyOnWrite(byteOffset: Long, length: Int): ByteBuffer = handle.use { tensor ->
-        description.checkBytes(byteOffset, length)
         val mapping = retryingAfterCollection { NativeTensor.mapCopyOnWrite(tensor, byteOffset, length) }
         wrap(mapping, 0, length).order(ByteOrder.LITTLE_ENDIAN)
     }

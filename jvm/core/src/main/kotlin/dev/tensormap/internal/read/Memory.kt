@@ -56,7 +56,7 @@ internal class Memory(
 
     private fun prepare(byteOffset: Long, length: Int, isMapping: Boolean = false) {
         scope?.checkOpen()
-        description.checkBytes(byteOffset, length)
+        Objects.checkFromIndexSize(byteOffset, length.toLong(), description.sizeInBytes)
         checkDigests(byteOffset, length, isMapping)
     }
 

@@ -2,6 +2,7 @@ package dev.tensormap.internal.read
 
 import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeRead
+import dev.tensormap.internal.jni.freedAfter
 import dev.tensormap.internal.lifetime.NativeHandle
 import java.io.InterruptedIOException
 import java.lang.ref.Reference
@@ -13,8 +14,8 @@ import java.nio.ReadOnlyBufferException
 import java.util.Objects
 
 /**
- * The copying reads of one tensor. It checks the bounds before anything is written, has the core plan the read, and
- * chooses how the items get to the destination. None of that allocates.
+ * The copying reads of one tensor. It checks the destination, has the core check and plan the read, and chooses
+ * how the items get to the destination. None of that allocates.
  *
  * | Destination | Way |
  * | --- | --- |
@@ -28,7 +29,6 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 
     /** [dst] is an array of [dstSize] items, which suit [output]. */
     fun read(output: Int, first: Long, dst: Any, dstSize: Int, dstOffset: Int, count: Int) = handle.use { tensor ->
-        checkRange(output, first, count)
         Objects.checkFromIndexSize(dstOffset, count, dstSize)
         copyRange(tensor, output, first, count, dst, dstOffset)
     }
@@ -38,7 +38,6 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         handle.scope.checkOpen()
         val start = dst.position()
         val count = dst.limit() - start
-        checkRange(output, first, count)
         val address = writableAddress(dst)
         when {
             address != 0L -> handle.use { tensor -> NativeRead.readRange(tensor, output, first, count, address) }
@@ -52,24 +51,24 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 
     /** [rows] is an IntArray or a LongArray of [count] rows. A wrapper for either would be garbage on the hottest path. */
     fun gather(rows: Any, count: Int, dst: FloatArray, dstOffset: Int) = handle.use { tensor ->
-        val floats = checkRows(rows, count, dstOffset, dst.size)
-        if (count == 1 && isWorthOneCall(floats)) {
-            copyRange(tensor, NativeRead.FLOATS, rowAt(rows, 0) * rowLength, floats, dst, dstOffset)
-        } else if (floats > 0) {
-            planRows(tensor, rows, count).runAndFree { plan -> copy(plan, floats, dst, dstOffset) }
+        val floats = checkRoom(count, dstOffset, dst.size)
+        if (isOneRow(rows, count) && isWorthOneCall(floats)) {
+            copyRange(tensor, NativeRead.FLOATS, firstOf(rows) * rowLength, floats, dst, dstOffset)
+        } else {
+            planRows(tensor, rows, count).freedAfter { plan -> copy(plan, floats, dst, dstOffset) }
         }
     }
 
     fun gather(rows: Any, count: Int, dst: FloatBuffer) {
         handle.scope.checkOpen()
         val start = dst.position()
-        val floats = checkRows(rows, count, start, dst.limit())
+        val floats = checkRoom(count, start, dst.limit())
         val address = writableAddress(dst)
         if (address == 0L && needsThisThread(dst)) {
             throughArray(dst, floats) { gather(rows, count, it, 0) }
-        } else if (floats > 0) {
+        } else {
             handle.use { tensor ->
-                planRows(tensor, rows, count).runAndFree { plan ->
+                planRows(tensor, rows, count).freedAfter { plan ->
                     when {
                         address != 0L -> NativeRead.fill(plan, address)
                         dst.hasArray() -> copy(plan, floats, dst.array(), dst.arrayOffset() + start)
@@ -93,19 +92,19 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
     private fun isWorthOneCall(floats: Int) = floats <= SHORT_ROW_FLOATS || (floats <= ONE_PIECE_ITEMS && !Pinning.isAllowed(floats))
 
     private fun planRows(tensor: Long, rows: Any, count: Int): Long = when {
-        // One row is a range, which spares the core a copy of the array.
-        count == 1 -> NativeRead.planRange(tensor, NativeRead.FLOATS, rowAt(rows, 0) * rowLength, rowLength.toInt())
-
+        isOneRow(rows, count) -> NativeRead.planRange(tensor, NativeRead.FLOATS, firstOf(rows) * rowLength, rowLength.toInt())
         rows is IntArray -> NativeRead.planIntRows(tensor, rows)
-
         else -> NativeRead.planLongRows(tensor, rows as LongArray)
     }
 
-    private fun rowAt(rows: Any, position: Int): Long = if (rows is IntArray) rows[position].toLong() else (rows as LongArray)[position]
+    /** One row of the tensor is a range, which spares the core a copy of the array. */
+    private fun isOneRow(rows: Any, count: Int) = count == 1 && firstOf(rows) in 0 until rowCount
+
+    private fun firstOf(rows: Any): Long = if (rows is IntArray) rows[0].toLong() else (rows as LongArray)[0]
 
     private fun copyRange(tensor: Long, output: Int, first: Long, count: Int, dst: Any, dstOffset: Int) {
         if (count > ONE_PIECE_ITEMS) {
-            return NativeRead.planRange(tensor, output, first, count).runAndFree { plan -> copy(plan, count, dst, dstOffset) }
+            return NativeRead.planRange(tensor, output, first, count).freedAfter { plan -> copy(plan, count, dst, dstOffset) }
         }
         Scratch.use { scratch ->
             NativeRead.readRange(tensor, output, first, count, scratch.address)
@@ -127,33 +126,13 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         }
     }
 
-    private inline fun Long.runAndFree(run: (plan: Long) -> Unit) {
-        try {
-            run(this)
-        } finally {
-            NativeMemory.free(this)
-        }
+    /** Returns how many floats [count] rows make. */
+    private fun checkRoom(count: Int, dstOffset: Int, dstSize: Int): Int {
+        if (dstOffset in 0..dstSize && fits(dstSize - dstOffset, count, rowLength)) return (count * rowLength).toInt()
+        throw IndexOutOfBoundsException(
+            "tensor '${description.name}': $count rows of $rowLength floats do not fit a destination of $dstSize from $dstOffset",
+        )
     }
-
-    private fun checkRange(output: Int, first: Long, count: Int) = when (output) {
-        NativeRead.BYTES -> description.checkBytes(first, count)
-        else -> description.checkRange("elements", first, count, description.elementCount)
-    }
-
-    /** Returns how many floats the rows make. */
-    private fun checkRows(rows: Any, count: Int, dstOffset: Int, dstSize: Int): Int {
-        require(description.shape.isNotEmpty()) { "tensor '${description.name}': a scalar has no rows" }
-        for (position in 0 until count) {
-            val row = rowAt(rows, position)
-            if (row < 0 || row >= rowCount) outOfBounds("row $row is not among its $rowCount rows")
-        }
-        if (dstOffset < 0 || dstOffset > dstSize || (count > 0 && rowLength > (dstSize - dstOffset) / count)) {
-            outOfBounds("$count rows of $rowLength floats do not fit a destination of $dstSize from $dstOffset")
-        }
-        return (count * rowLength).toInt()
-    }
-
-    private fun outOfBounds(cause: String): Nothing = throw IndexOutOfBoundsException("tensor '${description.name}': $cause")
 
     private fun writableAddress(dst: Buffer): Long = if (dst.isReadOnly) throw ReadOnlyBufferException() else dst.addressOfRest()
 }
@@ -192,13 +171,5 @@ internal fun copyPieces(plan: Long, lane: Int, dst: Any, dstOffset: Int, tensorN
                 deadline = System.nanoTime() + GRACE_NANOS
             }
         }
-    }
-}
-
-internal fun Description.checkBytes(offset: Long, length: Int) = checkRange("bytes", offset, length, sizeInBytes)
-
-internal fun Description.checkRange(unit: String, offset: Long, count: Int, size: Long) {
-    if (offset < 0 || count < 0 || offset > size - count) {
-        throw IndexOutOfBoundsException("tensor '$name': $count $unit from $offset do not lie within its $size")
     }
 }
