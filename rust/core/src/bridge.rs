@@ -4,16 +4,19 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
 pub use crate::checkpoint::hub_cache::{cache_folder, token_file};
 pub use crate::store::Kind;
 pub use crate::support::critical::{in_critical_section, is_critical};
 pub use crate::support::interrupt::{set_interrupt_check, watching};
+use crate::support::json;
 use crate::tenso::{Encoder, PacketInfo};
 pub use crate::tensor::{Lane, Output, Piece, Plan};
 pub use crate::write::{Conversion, resume_conversion, run_conversion};
-use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, WriteOptions};
+use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Value, WriteOptions};
 
 /// The default options of a program that owns its process, or shares it only with a JVM: those may have a signal handler.
 pub fn options_with_mapped_reads() -> OpenOptions {
@@ -40,6 +43,13 @@ pub fn checkpoint_in_memory(name: &str, source: Arc<dyn Source>) -> Result<Check
 /// A JSON object, within the limits on metadata.
 pub fn parse_json(what: &str, bytes: &[u8]) -> Result<Metadata> {
     crate::catalog::parse_object(what, bytes)
+}
+
+/// The value whose JSON is all of `bytes`, if they are JSON.
+pub fn parse_json_value(bytes: &[u8]) -> Option<Value> {
+    let strict = json::quote_non_finite(bytes);
+    let value: &RawValue = serde_json::from_slice(strict.as_deref().unwrap_or(bytes)).ok()?;
+    parse_json("it", format!(r#"{{"":{value}}}"#).as_bytes()).ok()?.remove("")
 }
 
 impl WriteOptions {

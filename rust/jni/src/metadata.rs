@@ -17,6 +17,15 @@ natives! {
         write(&mut writer, long_lists.get(&wire::text(env, key)?).unwrap_or(&Value::Null));
         writer.finish(env)
     }
+
+    fn parse(env, json: JByteArray<'local>) -> JByteArray<'local> {
+        let Some(value) = tensormap::bridge::parse_json_value(&env.convert_byte_array(json)?) else {
+            return Ok(JByteArray::default());
+        };
+        let mut writer = Writer::default();
+        write(&mut writer, &value);
+        writer.finish(env)
+    }
 }
 
 /// Every pair, but for the items of long arrays.

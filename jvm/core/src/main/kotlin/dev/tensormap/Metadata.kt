@@ -1,6 +1,6 @@
 package dev.tensormap
 
-import dev.tensormap.internal.JsonText
+import dev.tensormap.internal.jni.MetadataWire
 import java.util.Collections
 
 /**
@@ -32,7 +32,7 @@ public class Metadata internal constructor(pairs: Map<String, Any?>) : AbstractM
     public fun getLong(key: String): Long? = parsed(key)?.let { typed<Long>(key, it) }
 
     /** The number under [key], a float or an integer. */
-    public fun getDouble(key: String): Double? = parsed(key)?.let { typed<Number>(key, it).toDouble() }
+    public fun getDouble(key: String): Double? = parsed(key)?.let { number(key, it) }
 
     /** The nested object under [key], such as a config's `rope_scaling`. */
     public fun getMetadata(key: String): Metadata? = parsed(key)?.let { typed<Metadata>(key, it) }
@@ -45,13 +45,19 @@ public class Metadata internal constructor(pairs: Map<String, Any?>) : AbstractM
 
     /** A copy of the list of numbers under [key]. */
     public fun getDoubles(key: String): DoubleArray? =
-        items(key)?.let { items -> DoubleArray(items.size) { typed<Number>(key, items[it]).toDouble() } }
+        items(key)?.let { items -> DoubleArray(items.size) { number(key, items[it]) } }
 
     private fun items(key: String) = parsed(key)?.let { typed<List<*>>(key, it) }
 
     private fun parsed(key: String): Any? = when (val value = pairs[key]) {
-        is String -> JsonText.parseOrKeep(value)
+        is String -> MetadataWire.parseOrKeep(value)
         else -> value
+    }
+
+    /** The floats that JSON lacks come as the words of Python's json module. */
+    private fun number(key: String, value: Any?): Double = when (value) {
+        "NaN", "Infinity", "-Infinity" -> (value as String).toDouble()
+        else -> typed<Number>(key, value).toDouble()
     }
 
     private inline fun <reified T> typed(key: String, value: Any?): T {

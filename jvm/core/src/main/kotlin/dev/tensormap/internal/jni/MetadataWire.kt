@@ -9,6 +9,9 @@ import java.math.BigInteger
 /** The natives of `rust/jni/src/metadata.rs`. */
 internal object NativeMetadata {
     @JvmStatic external fun value(longLists: Long, key: ByteArray): ByteArray
+
+    /** Null if it is not JSON. */
+    @JvmStatic external fun parse(json: ByteArray): ByteArray?
 }
 
 /** Reads what `rust/jni/src/metadata.rs` wrote. */
@@ -37,6 +40,12 @@ internal object MetadataWire {
 
     /** Pairs of which nothing was left out. */
     fun readWhole(whole: ByteArray): Metadata = value(WireReader(whole)) as Metadata
+
+    /** The value whose JSON is [text], or else [text] itself. */
+    fun parseOrKeep(text: String): Any? {
+        val parsed = NativeMetadata.parse(text.toByteArray()) ?: return text
+        return value(WireReader(parsed))
+    }
 
     private inline fun pairs(reader: WireReader, value: (key: String) -> Any?): Metadata {
         val pairs = LinkedHashMap<String, Any?>()
