@@ -1,8 +1,8 @@
-//! Lends a kernel its input: straight from the guarded mapping where that suits, and otherwise from a copy.
+//! The one choice between the guarded mapping and a positional read, for copying reads and for kernels that borrow their input.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{DiskRange, MappedReads, ReadAt};
 use crate::error::Result;
@@ -45,7 +45,7 @@ impl ByteRows {
     }
 }
 
-/// Lends the bytes of one source, for the length of one read.
+/// Reads the bytes of one source, for the length of one read.
 pub(crate) struct Lender<'a> {
     source: &'a dyn ReadAt,
     /// The guarded mapping of its file, and where the source starts there.
@@ -54,6 +54,7 @@ pub(crate) struct Lender<'a> {
 
 impl<'a> Lender<'a> {
     /// `on_disk` is where `source` lies, if that is known.
+    #[inline]
     pub(crate) fn new(source: &'a dyn ReadAt, on_disk: Option<&DiskRange>) -> Self {
         let mapped = on_disk.and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start)));
         Self { source, mapped }
@@ -66,38 +67,88 @@ impl<'a> Lender<'a> {
         Ok(())
     }
 
-    /// Like [`lend`](Self::lend), but calls `visit` once, and says whether the bytes were true. If not, the mapping has
+    /// Calls `visit` once with the bytes of `rows` and their step, and says whether the bytes were true. If not, the mapping has
     /// failed, and every later call reads positionally.
     pub(crate) fn try_lend(&self, rows: ByteRows, visit: impl FnOnce(&[u8], usize)) -> Result<bool> {
         let joined = rows.joined();
         if let Some((mapped, start)) = &self.mapped
             && (joined.count == 1 || joined.length >= MAPPED_ROW_BYTES)
+            && joined.ranges().all(|range| self.suits_mapping(range))
         {
+            let started = Instant::now();
             let in_file = ByteRows { start: start + joined.start, ..joined };
-            if in_file.ranges().all(|range| mapped.suits(range)) {
-                let started = Instant::now();
-                let is_true = mapped.read_rows(in_file, |bytes| visit(bytes, rows.step as usize));
-                mapped.waited_for_storage(started.elapsed());
-                return Ok(is_true);
-            }
+            let is_true = mapped.read_rows(in_file, |bytes| visit(bytes, rows.step as usize));
+            mapped.waited_for_storage(started.elapsed());
+            return Ok(is_true);
         }
         with_scratch_of(rows.count * rows.length, |stage| {
-            self.copy(joined, stage)?;
+            self.read_rows_at(joined, stage)?;
             visit(stage, rows.length);
             Ok(true)
         })
     }
 
-    fn copy(&self, rows: ByteRows, dst: &mut [u8]) -> Result<()> {
+    /// Fills `dst` from the mapping if that suits, and otherwise positionally.
+    pub(crate) fn copy(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
+        let bytes = offset..offset + dst.len() as u64;
+        let started = Instant::now();
+        if self.suits_mapping(bytes.clone()) && self.read_mapped(bytes, |stored| dst.copy_from_slice(stored))
+        {
+            self.waited_for_storage(started.elapsed());
+            return Ok(());
+        }
+        self.read_at(offset, dst)
+    }
+
+    /// Reads positionally.
+    pub(crate) fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
+        self.source.read_at(offset, dst).map(|()| self.note_read(offset, dst))
+    }
+
+    /// Reads positionally, but returns false, perhaps without the bytes, if they were not cached.
+    pub(crate) fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
+        let is_cached = self.source.read_if_cached(offset, dst)?;
+        if is_cached {
+            self.note_read(offset, dst);
+        }
+        Ok(is_cached)
+    }
+
+    #[inline]
+    pub(crate) fn suits_mapping(&self, bytes: Range<u64>) -> bool {
+        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.suits(range))
+    }
+
+    /// Gives `visit` some bytes in the mapping, and says whether they were true.
+    #[inline]
+    pub(crate) fn read_mapped(&self, bytes: Range<u64>, visit: impl FnOnce(&[u8])) -> bool {
+        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.read(range, visit))
+    }
+
+    /// Whether a read of the mapping that took `elapsed` had to wait for storage.
+    #[inline]
+    pub(crate) fn waited_for_storage(&self, elapsed: Duration) -> bool {
+        self.mapped.as_ref().is_some_and(|(mapped, _)| mapped.waited_for_storage(elapsed))
+    }
+
+    fn read_rows_at(&self, rows: ByteRows, dst: &mut [u8]) -> Result<()> {
         if rows.count > 1 && rows.length < LONG_ROW_BYTES {
             return self.source.read_ranges(&rows.ranges().collect::<Vec<_>>(), dst);
         }
-        for (range, dst) in rows.ranges().zip(dst.chunks_mut(rows.length)) {
-            self.source.read_at(range.start, dst)?;
-            if let Some((mapped, start)) = &self.mapped {
-                mapped.note_read(start + range.start..start + range.end);
-            }
+        rows.ranges()
+            .zip(dst.chunks_mut(rows.length))
+            .try_for_each(|(range, dst)| self.read_at(range.start, dst))
+    }
+
+    fn note_read(&self, offset: u64, bytes: &[u8]) {
+        if let Some((mapped, range)) = self.in_mapping(offset..offset + bytes.len() as u64) {
+            mapped.note_read(range);
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn in_mapping(&self, bytes: Range<u64>) -> Option<(&MappedReads, Range<u64>)> {
+        let (mapped, start) = self.mapped.as_ref()?;
+        Some((mapped, start + bytes.start..start + bytes.end))
     }
 }

@@ -174,6 +174,7 @@ impl Tensor {
     }
 
     /// Lends its row-major bytes to kernels.
+    #[inline]
     pub(crate) fn lender(&self) -> Lender<'_> {
         Lender::new(&*self.bytes, self.on_disk.as_ref())
     }

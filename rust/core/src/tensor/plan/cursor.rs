@@ -83,9 +83,9 @@ impl Cursor {
             let length = (bytes.end - bytes.start) as usize;
             // Bytes that need no decoding skip the stage, unless the layout wants longer reads than `dst`.
             if decoding.is_copy() && (dst.len() >= length || length <= SCRATCH_BYTES) {
-                return plan.fetch(source, bytes.start, dst).map(|()| wanted);
+                return plan.fetch(source, bytes, dst).map(|()| wanted);
             }
-            plan.fetch(source, bytes.start, self.stage(stage, length))?;
+            plan.fetch(source, bytes, self.stage(stage, length))?;
             self.window = window;
         }
 
@@ -96,7 +96,7 @@ impl Cursor {
             let window = decoding.blocks.bytes_of(self.window.clone());
             let staged = self.stage(stage, (window.end - window.start) as usize);
             decode(&staged[(bytes.start - window.start) as usize..(bytes.end - window.start) as usize]);
-        } else if !source.read_mapped(bytes, decode) {
+        } else if !source.reader.read_mapped(source.own(bytes), decode) {
             // The mapping has failed, so the next window will be read positionally.
             self.close_window(plan, None);
             return Ok(0);

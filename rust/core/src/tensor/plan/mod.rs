@@ -19,7 +19,7 @@ mod sources;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -201,19 +201,23 @@ impl<'a> Plan<'a> {
 
     /// Copies bytes of `source`. At the first row of a gather that is not cached, it prefetches them all before it waits
     /// for any.
-    fn fetch(&self, source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
+    fn fetch(&self, source: &Source, bytes: Range<u64>, dst: &mut [u8]) -> Result<()> {
+        let reader = &source.reader;
+        let offset = source.own(bytes).start;
+        let named = |error| source.tensor.named(error);
         if let DigestCheck::During(digest) = &self.digest {
             let mut windows = (offset..).step_by(self.window_bytes).zip(dst.chunks_mut(self.window_bytes));
-            return windows
-                .try_for_each(|(offset, dst)| digest.read(offset, dst, |dst| copy(source, offset, dst)));
+            return windows.try_for_each(|(offset, dst)| {
+                digest.read(offset, dst, |dst| reader.copy(offset, dst).map_err(named))
+            });
         }
         if self.rows_to_prefetch().is_some() {
-            if source.read_if_cached(offset, dst)? {
+            if reader.read_if_cached(offset, dst).map_err(named)? {
                 return Ok(());
             }
             self.turn_cold();
         }
-        source.read_at(offset, dst)
+        reader.read_at(offset, dst).map_err(named)
     }
 
     /// To be called after a task, or after all of them. It fails if the bytes that were read cannot be trusted.
@@ -247,11 +251,11 @@ impl<'a> Plan<'a> {
     fn suits_mapping(&self, source: &Source, bytes: Range<u64>) -> bool {
         !matches!(self.digest, DigestCheck::During(_))
             && !self.is_cold.load(Ordering::Relaxed)
-            && source.suits_mapping(bytes)
+            && source.reader.suits_mapping(source.own(bytes))
     }
 
     fn note_mapped_time(&self, source: &Source, elapsed: Duration) {
-        if source.waited_for_storage(elapsed) {
+        if source.reader.waited_for_storage(elapsed) {
             self.turn_cold();
         }
     }
@@ -280,18 +284,6 @@ fn start_digest_pass(tensor: &Tensor) -> Result<Option<Box<DigestPass<'_>>>> {
     }
     tensor.start_read_ahead(Usage::WholeRead);
     Ok(DigestPass::start(tensor).map_err(|error| tensor.named(error))?.map(Box::new))
-}
-
-/// Copies from the mapping if that suits, and otherwise positionally.
-fn copy(source: &Source, offset: u64, dst: &mut [u8]) -> Result<()> {
-    let bytes = offset..offset + dst.len() as u64;
-    let started = Instant::now();
-    if source.suits_mapping(bytes.clone()) && source.read_mapped(bytes, |stored| dst.copy_from_slice(stored))
-    {
-        source.waited_for_storage(started.elapsed());
-        return Ok(());
-    }
-    source.read_at(offset, dst)
 }
 
 /// `rows` exist, and have `length` elements each.

@@ -3,11 +3,10 @@
 //! Offsets here count from the start of the plan's tensor.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::OnceLock;
 
 use crate::error::Result;
-use crate::store::MappedReads;
+use crate::store::Lender;
 use crate::sys;
 use crate::tensor::digests::SMALL_BYTES;
 use crate::tensor::{Concat, Tensor};
@@ -19,10 +18,9 @@ pub(super) enum Sources<'a> {
 }
 
 pub(super) struct Source<'a> {
-    tensor: &'a Tensor,
+    pub tensor: &'a Tensor,
     start: u64,
-    /// The guarded mapping of its file, and what to add to an offset to get that in the file, with wrapping.
-    mapped: Option<(Arc<MappedReads>, u64)>,
+    pub reader: Lender<'a>,
 }
 
 impl<'a> Sources<'a> {
@@ -99,55 +97,12 @@ impl<'a> Sources<'a> {
 impl<'a> Source<'a> {
     #[inline]
     fn new(tensor: &'a Tensor, start: u64) -> Self {
-        let on_disk = tensor.on_disk.as_ref();
-        let mapped =
-            on_disk.and_then(|disk| Some((disk.file.mapped_reads()?, disk.range.start.wrapping_sub(start))));
-        Self { tensor, start, mapped }
+        Self { tensor, start, reader: tensor.lender() }
     }
 
-    /// Reads positionally.
-    pub(super) fn read_at(&self, offset: u64, dst: &mut [u8]) -> Result<()> {
-        self.tensor.bytes.read_at(offset - self.start, dst).map_err(|error| self.tensor.named(error))?;
-        self.note_read(offset, dst);
-        Ok(())
-    }
-
-    /// Reads positionally, but returns false, perhaps without the bytes, if they were not cached.
-    pub(super) fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
-        let outcome = self.tensor.bytes.read_if_cached(offset - self.start, dst);
-        let is_cached = outcome.map_err(|error| self.tensor.named(error))?;
-        if is_cached {
-            self.note_read(offset, dst);
-        }
-        Ok(is_cached)
-    }
-
-    fn note_read(&self, offset: u64, bytes: &[u8]) {
-        if let Some((mapped, range)) = self.in_mapping(offset..offset + bytes.len() as u64) {
-            mapped.note_read(range);
-        }
-    }
-
+    /// Where `bytes` of the plan's tensor lie for [`reader`](Self::reader).
     #[inline]
-    pub(super) fn suits_mapping(&self, bytes: Range<u64>) -> bool {
-        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.suits(range))
-    }
-
-    /// Lends `visit` some bytes in the mapping, and says whether they were true.
-    #[inline]
-    pub(super) fn read_mapped(&self, bytes: Range<u64>, visit: impl FnOnce(&[u8])) -> bool {
-        self.in_mapping(bytes).is_some_and(|(mapped, range)| mapped.read(range, visit))
-    }
-
-    /// Whether a read of the mapping that took `elapsed` had to wait for storage.
-    #[inline]
-    pub(super) fn waited_for_storage(&self, elapsed: Duration) -> bool {
-        self.mapped.as_ref().is_some_and(|(mapped, _)| mapped.waited_for_storage(elapsed))
-    }
-
-    #[inline]
-    fn in_mapping(&self, bytes: Range<u64>) -> Option<(&MappedReads, Range<u64>)> {
-        let (mapped, shift) = self.mapped.as_ref()?;
-        Some((mapped, bytes.start.wrapping_add(*shift)..bytes.end.wrapping_add(*shift)))
+    pub(super) fn own(&self, bytes: Range<u64>) -> Range<u64> {
+        bytes.start - self.start..bytes.end - self.start
     }
 }
