@@ -35,7 +35,7 @@ pub fn available_memory() -> Option<u64> {
     crate::sys::available_memory().iter().map(|room| room.free.saturating_add(room.cache)).min()
 }
 
-/// Like [`Checkpoint::from_source`], but `source` is read only on the thread that asks.
+/// Opens the one file in `source`, which is read only on the thread that asks.
 pub fn checkpoint_in_memory(name: &str, source: Arc<dyn Source>) -> Result<Checkpoint> {
     Checkpoint::in_memory(name, source)
 }

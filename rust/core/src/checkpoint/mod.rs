@@ -73,7 +73,7 @@ impl Checkpoint {
         Self::open_with(path, &OpenOptions::new())
     }
 
-    /// Like [`open`](Self::open), with options.
+    /// Opens a folder, an index or a weights file with `options`. It fails as [`open`](Self::open) does.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let settings = options.settings()?;
         let path = path.as_ref();
@@ -99,7 +99,7 @@ impl Checkpoint {
         Self { files: Arc::new(files), is_dequantized: false, prefix: None, replacements: Vec::new() }
     }
 
-    /// The same checkpoint with each quantised weight as one F32 tensor, under the name and in the shape that the
+    /// A view of this checkpoint with each quantised weight as one F32 tensor, under the name and in the shape that the
     /// unquantised model has. Other tensors are as they are here. `docs/quantized.md` lists the schemes.
     ///
     /// This reads nothing. A scheme that is not known fails a later listing or lookup with `Unsupported`, and parts

@@ -21,7 +21,7 @@ impl Selection {
             .with_tensors_in_files(Arc::new(move || unchecked_tensors(&files)))
     }
 
-    /// Like [`all`](Self::all), but only the tensors of a scope or of a checkpoint that was put together, for which it reads every header.
+    /// Every shard, or only the tensors of a scope or of a checkpoint that was put together. For those it reads every header.
     #[doc(hidden)]
     pub fn whole(checkpoint: &Checkpoint) -> Result<Self> {
         if checkpoint.prefix.is_none() && !checkpoint.is_put_together() {

@@ -229,7 +229,7 @@ impl DiskFile {
         self.held.write().open = None;
     }
 
-    /// Like `release`, and takes the pages of any mapping that remains out of the resident set.
+    /// Releases the file, and takes the pages of any mapping that remains out of the resident set.
     pub(super) fn close(&self) {
         let open = self.held.write().open.take();
         let has_mapped_reads = open.is_some_and(|open| open.mapped_reads.get().is_some_and(Option::is_some));

@@ -39,7 +39,7 @@ impl ByteRows {
         starts.map(move |start| start..start + self.length as u64)
     }
 
-    /// The same bytes, as one row if there are no gaps.
+    /// Its bytes as one row, if there are no gaps.
     pub(crate) fn joined(self) -> Self {
         if self.step == self.length as u64 { Self::one(self.span()) } else { self }
     }

@@ -124,7 +124,7 @@ impl MappedReads {
         })
     }
 
-    /// Like [`read`](Self::read) for the span of `rows`. It touches no page that lies between them.
+    /// Gives `visit` the span of `rows`, and says whether it was the file's. It touches no page that lies between them.
     pub(super) fn read_rows(&self, rows: ByteRows, visit: impl FnOnce(&[u8])) -> bool {
         self.read_checked(rows.span(), |bytes| {
             if rows.count > 1 {

@@ -36,7 +36,7 @@ pub(crate) trait ReadAt: Send + Sync {
         false
     }
 
-    /// Like [`read_at`](Self::read_at), but returns false, perhaps without the bytes, if they were not cached.
+    /// Fills `dst` from `offset`, but returns false, perhaps without the bytes, if they were not cached.
     fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
         self.read_at(offset, dst).map(|()| true)
     }

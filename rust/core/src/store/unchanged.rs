@@ -21,7 +21,7 @@ impl DiskFile {
         Err(Error::new(ErrorKind::Io, message).in_file(self.path()))
     }
 
-    /// Like [`check_unchanged`](Self::check_unchanged), but asks the system once in each [tick](crate::sys::tick). `now` is
+    /// Fails if the file has changed. It asks the system once in each [tick](crate::sys::tick). `now` is
     /// the present one. A file that has shrunk fails as a read past its end does.
     pub(crate) fn check_lately_unchanged(&self, now: u64) -> Result<()> {
         if !self.was_unchanged_at(now) {

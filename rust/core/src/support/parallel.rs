@@ -48,7 +48,7 @@ pub(crate) fn for_each<T>(
     state.into_inner().1.map_or(Ok(()), |(_, error)| Err(error))
 }
 
-/// Like [`for_each`], keeping the results in order.
+/// Runs `work` on every item as [`for_each`] does, and gives the results in order.
 pub(crate) fn map<T, R: Send>(
     threads: usize,
     items: impl ExactSizeIterator<Item = T> + Send,

@@ -22,7 +22,7 @@ pub(crate) fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
     result
 }
 
-/// Like [`with_scratch`], for any length. More than [`SCRATCH_BYTES`] are allocated for the call, aligned for any number.
+/// Gives `work` scratch of any length. More than [`SCRATCH_BYTES`] are allocated for the call, aligned for any number.
 pub(crate) fn with_scratch_of<T>(length: usize, work: impl FnOnce(&mut [u8]) -> T) -> T {
     if length <= SCRATCH_BYTES {
         return with_scratch(|scratch| work(&mut scratch[..length]));

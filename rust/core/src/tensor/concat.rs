@@ -45,7 +45,7 @@ impl Concat {
         Tensor::concat(&self.parts.iter().map(view).collect::<Result<Vec<_>>>()?, axis)
     }
 
-    /// Like the views below, it takes arguments that suit the whole, and fails if the parts cannot be cut or turned alike.
+    /// This and the views below take arguments that suit the whole, and fail if the parts cannot be cut or turned alike.
     pub(super) fn narrow(&self, axis: usize, start: u64, length: u64) -> Result<Tensor> {
         if axis != self.axis {
             return self.map(self.axis, |part| part.narrow(axis, start, length));

@@ -16,7 +16,7 @@ pub(crate) enum Holder<'a> {
 }
 
 impl Tensor {
-    /// Like [`for_each_stored_range`](Self::for_each_stored_range), for local files alone.
+    /// Visits those of its [stored ranges](Self::for_each_stored_range) that lie in local files.
     pub(crate) fn for_each_extent(
         &self,
         max_gap: u64,

@@ -49,7 +49,7 @@ impl Tensor {
         self.narrow(axis, rank * share + rank.min(longer), share + u64::from(rank < longer))
     }
 
-    /// The same elements with two axes swapped. It cannot be mapped, unless that leaves them in the same order.
+    /// A view with two axes swapped. It cannot be mapped, unless that leaves them in the same order.
     ///
     /// If it would move the elements of a block apart, as with the last axis of Q4_0 or F4, the view's dtype is F32.
     pub fn transpose(&self, axis_a: usize, axis_b: usize) -> Result<Self> {
@@ -63,7 +63,7 @@ impl Tensor {
         }
     }
 
-    /// The same elements, in row-major order, in another shape. If the tensor can be mapped, so can the view.
+    /// A view of its elements, in row-major order, in another shape. If the tensor can be mapped, so can the view.
     ///
     /// A shape with another number of elements is an `InvalidArgument`.
     pub fn reshape(&self, shape: &[u64]) -> Result<Self> {

@@ -117,7 +117,7 @@ impl<'a> Job<'a> {
         self.blame_file(|| self.check())
     }
 
-    /// Like [`run`](Self::run), but a stream that checks this very digest is only read to its end, from wherever it is.
+    /// Runs the job, but a stream that checks this very digest is only read to its end, from wherever it is.
     pub(super) fn run_cheaply(&self) -> Result<()> {
         match self.blob() {
             Some(blob) if checks_itself(blob) => {

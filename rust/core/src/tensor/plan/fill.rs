@@ -21,7 +21,7 @@ impl Plan<'_> {
         if self.may_be_long() { interrupt::watching(fill) } else { fill() }
     }
 
-    /// Like [`fill`](Self::fill), but starts no task once `limit` has passed, and says whether the read is done. If not, the
+    /// Reads into `dst`, but starts no task once `limit` has passed, and says whether the read is done. If not, the
     /// next call goes on with it. No interrupt ends it.
     pub fn fill_for(&self, dst: &mut [u8], limit: Option<Duration>) -> Result<bool> {
         assert_eq!(dst.len(), self.count() * self.output().item_bytes());

@@ -4,9 +4,11 @@ import dev.tensormap.internal.jni.MetadataWire
 import dev.tensormap.internal.jni.NativeCheckpoint
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeVerify
-import dev.tensormap.internal.jni.Selection
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.isWellFormed
+import dev.tensormap.internal.jni.selectAll
+import dev.tensormap.internal.jni.selectNamed
+import dev.tensormap.internal.jni.selectTensors
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.lifetime.NativeHandle
@@ -66,7 +68,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
     public val metadata: Metadata get() = handle.use { knownMetadata ?: readMetadata(it) }
 
     /**
-     * The same checkpoint with each quantised weight as one F32 tensor, under the name and in the shape that the
+     * A view of this checkpoint with each quantised weight as one F32 tensor, under the name and in the shape that the
      * unquantised model has. It knows FP8, compressed-tensors, gpt-oss's MXFP4, GPTQ, AWQ, bitsandbytes, MLX and ModelOpt.
      * Other tensors are as they are here, so a model with no scheme gives the same ones.
      *
@@ -120,7 +122,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
     @Throws(IOException::class)
     public fun loadTensorStorageMapped(name: String): TensorStorage = loadTensorStorage(name).also { it.checkMappable() }
 
-    /** Like the call by name. @throws IllegalArgumentException if this checkpoint's tensor differs from [info]. */
+    /** Maps the tensor that [info] names. @throws IllegalArgumentException if its dtype or shape here differs from [info]. */
     @Throws(IOException::class)
     public fun loadTensorStorageMapped(info: TensorInfo): TensorStorage = loadTensorStorage(info).also { it.checkMappable() }
 
@@ -131,7 +133,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
         TensorStorage(tensor)
     }
 
-    /** Like the call by name. @throws IllegalArgumentException if this checkpoint's tensor differs from [info]. */
+    /** Loads the tensor that [info] names. @throws IllegalArgumentException if its dtype or shape here differs from [info]. */
     @Throws(IOException::class)
     public fun loadTensorStorage(info: TensorInfo): TensorStorage = loadTensorStorage(info.name).also {
         require(it.dtype == info.dtype && it.shape == info.shape) { "$path holds $it, and not $info" }
@@ -177,42 +179,42 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
      * fill the available memory. At its end it checks the digests of the tensors that it has read whole.
      */
     @Throws(IOException::class)
-    public fun warm(): Warming = selectAll().warm()
+    public fun warm(): Warming = selectAll(handle).warm()
 
-    /** Like [warm], for the named tensors. This reads the headers of their shards first. */
+    /** Starts warming the named tensors in the background. This reads the headers of their shards first. */
     @Throws(IOException::class)
-    public fun warm(names: Collection<String>): Warming = select(names).warm()
+    public fun warm(names: Collection<String>): Warming = selectNamed(handle, names).warm()
 
-    /** Like [warm], for tensors or views of this checkpoint: the slices of one rank, say. */
+    /** Starts warming tensors or views of this checkpoint in the background: the slices of one rank, say. */
     @Throws(IOException::class)
-    public fun warm(tensors: Iterable<TensorStorage>): Warming = select(tensors).warm()
+    public fun warm(tensors: Iterable<TensorStorage>): Warming = selectTensors(handle, tensors).warm()
 
     /** Frees every shard's pages in the page cache. See [TensorStorage.evict]. */
     @Throws(IOException::class)
-    public fun evict(): Unit = selectAll().evict()
+    public fun evict(): Unit = selectAll(handle).evict()
 
     /** Frees the cached pages that hold only the named tensors. See [TensorStorage.evict]. */
     @Throws(IOException::class)
-    public fun evict(names: Collection<String>): Unit = select(names).evict()
+    public fun evict(names: Collection<String>): Unit = selectNamed(handle, names).evict()
 
     /** Frees the cached pages that hold only these tensors or views of this checkpoint. See [TensorStorage.evict]. */
     @Throws(IOException::class)
-    public fun evict(tensors: Iterable<TensorStorage>): Unit = select(tensors).evict()
+    public fun evict(tensors: Iterable<TensorStorage>): Unit = selectTensors(handle, tensors).evict()
 
     /** How many bytes of the shards, headers included, are in the page cache. See [TensorStorage.residentBytes]. */
     @Throws(IOException::class)
-    public fun residentBytes(): Long = selectAll().residentBytes()
+    public fun residentBytes(): Long = selectAll(handle).residentBytes()
 
-    /** The same for the named tensors. */
+    /** How many stored bytes of the named tensors are in the page cache. */
     @Throws(IOException::class)
-    public fun residentBytes(names: Collection<String>): Long = select(names).residentBytes()
+    public fun residentBytes(names: Collection<String>): Long = selectNamed(handle, names).residentBytes()
 
-    /** The same for tensors or views of this checkpoint. */
+    /** How many stored bytes of these tensors or views of this checkpoint are in the page cache. */
     @Throws(IOException::class)
-    public fun residentBytes(tensors: Iterable<TensorStorage>): Long = select(tensors).residentBytes()
+    public fun residentBytes(tensors: Iterable<TensorStorage>): Long = selectTensors(handle, tensors).residentBytes()
 
     /** Says how the buffers of all tensors will be touched. See [TensorStorage.advise]. */
-    public fun advise(access: Access): Unit = selectAll().advise(access)
+    public fun advise(access: Access): Unit = selectAll(handle).advise(access)
 
     /**
      * Refuses further calls, here and on every [TensorStorage] of this checkpoint. It does not wait: when the calls
@@ -228,21 +230,6 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
     }
 
     override fun toString(): String = "Checkpoint($path)"
-
-    private fun selectAll(): Selection {
-        NativeLibrary.checkStack()
-        return Selection.all(handle)
-    }
-
-    private fun select(names: Collection<String>): Selection {
-        NativeLibrary.checkStack()
-        return Selection.named(handle, names)
-    }
-
-    private fun select(tensors: Iterable<TensorStorage>): Selection {
-        NativeLibrary.checkStack()
-        return Selection.of(handle.scope, tensors)
-    }
 
     private fun listTensors(checkpoint: Long): List<TensorInfo> {
         val listing = Listing(NativeCheckpoint.tensors(checkpoint), location)

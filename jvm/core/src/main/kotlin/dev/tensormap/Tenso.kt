@@ -41,7 +41,7 @@ public object Tenso {
     @Throws(IOException::class)
     public fun decode(packet: ByteBuffer): TensoPacket = decodePacket(packet, packet.position(), packet.remaining())
 
-    /** Like the call with a buffer. The tensors read from the array. */
+    /** Decodes the packet in an array, from which its tensors then read. */
     @JvmStatic
     @Throws(IOException::class)
     public fun decode(packet: ByteArray): TensoPacket = decode(ByteBuffer.wrap(packet))

@@ -47,7 +47,7 @@ public class TensoReader private constructor(
             channel.read(dst)
         })
 
-    /** Like the constructor for a channel. Each byte is copied once more. */
+    /** Reads packets from a stream, which copies each byte once more than a channel does. */
     @JvmOverloads
     public constructor(stream: InputStream, maxPacketBytes: Int = DEFAULT_LIMIT) :
         this(stream, maxPacketBytes, ByteBuffer.allocate(TRANSFER_BYTES), { dst ->
@@ -68,7 +68,7 @@ public class TensoReader private constructor(
     public fun read(): TensoPacket? = next(keep = true)
 
     /**
-     * Like [read], but into a buffer that this reader keeps, which grows to the largest packet so far. The next call
+     * Reads the next packet into a buffer that this reader keeps, which grows to the largest packet so far. The next call
      * of either kind overwrites it, so finish with the tensors first.
      */
     @Throws(IOException::class)

@@ -7,8 +7,8 @@ import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeRead
 import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.jni.NativeVerify
-import dev.tensormap.internal.jni.Selection
 import dev.tensormap.internal.jni.WireReader
+import dev.tensormap.internal.jni.selectTensors
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
@@ -24,6 +24,7 @@ import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException
 import java.nio.ByteBuffer
 import java.nio.FloatBuffer
+import java.util.Collections
 
 /**
  * A tensor of any size, or a view of one. It holds no data and needs no closing, and threads may share it.
@@ -140,7 +141,7 @@ public class TensorStorage private constructor(
     public fun copyOnWriteBuffer(): ByteBuffer =
         copyOnWriteBuffer(0, fitting(sizeInBytes, "bytes", "copyOnWriteBuffer(byteOffset, length)"))
 
-    /** Like the call without arguments, for [length] of its bytes from [byteOffset]. */
+    /** [length] of its bytes from [byteOffset], as a direct, writable, little-endian buffer on a private mapping. */
     @Throws(IOException::class)
     public fun copyOnWriteBuffer(byteOffset: Long, length: Int): ByteBuffer = mapper.copyOnWrite(byteOffset, length)
 
@@ -399,7 +400,7 @@ public class TensorStorage private constructor(
     @Throws(IOException::class)
     public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
 
-    /** Like [Checkpoint.warm], for its own stored bytes. A view of a compressed or sparse tensor warms all of that. */
+    /** Starts reading its stored bytes into the page cache. A view of a compressed or sparse tensor warms all of that. */
     @Throws(IOException::class)
     public fun warm(): Warming = selection().warm()
 
@@ -434,10 +435,7 @@ public class TensorStorage private constructor(
         return synchronized(memory) { madeAccess ?: TensorAccess.over(description, memory.bytes).also { madeAccess = it } }
     }
 
-    private fun selection(): Selection {
-        NativeLibrary.checkStack()
-        return Selection.of(handle.scope, listOf(this))
-    }
+    private fun selection() = selectTensors(handle, Collections.singletonList(this))
 
     internal fun checkMappable() = mapper.checkMappable()
 
@@ -506,12 +504,12 @@ public class TensorStorage private constructor(
         public fun copyOf(values: FloatArray, shape: List<Long>): TensorStorage =
             wrap(littleEndianBuffer(values.size, Float.SIZE_BYTES).apply { asFloatBuffer().put(values) }, shape, DType.F32)
 
-        /** Like the call with floats, for I32. */
+        /** An I32 tensor that holds a copy of [values]. */
         @JvmStatic
         public fun copyOf(values: IntArray, shape: List<Long>): TensorStorage =
             wrap(littleEndianBuffer(values.size, Int.SIZE_BYTES).apply { asIntBuffer().put(values) }, shape, DType.I32)
 
-        /** Like the call with floats, for I64. */
+        /** An I64 tensor that holds a copy of [values]. */
         @JvmStatic
         public fun copyOf(values: LongArray, shape: List<Long>): TensorStorage =
             wrap(littleEndianBuffer(values.size, Long.SIZE_BYTES).apply { asLongBuffer().put(values) }, shape, DType.I64)

@@ -49,7 +49,7 @@ public class Warming internal constructor(private val handle: NativeHandle) {
         await(Duration.ofNanos(Long.MAX_VALUE))
     }
 
-    /** Like the call without a [limit], and says whether it is done. If not, it goes on. */
+    /** Waits for up to [limit], and says whether it is done. If not, it goes on. */
     @Throws(IOException::class, InterruptedException::class)
     public fun await(limit: Duration): Boolean {
         val start = System.nanoTime()

@@ -20,7 +20,7 @@ internal abstract class Store : AutoCloseable {
     /** A file that [read] serves. [isSequential] says that a read that goes back must start the file again. */
     class Provided(val size: Long, val isSequential: Boolean = false, val copy: ZipMember? = null) : Place
 
-    /** The same bytes as a member of a local archive, which the core then reads itself. */
+    /** A member of a local archive that holds a file's bytes, which the core then reads itself. */
     class ZipMember(val archive: Path, val name: String, val crc32: Long)
 
     /** Whether each read waits for a server. Only then is [expect] called. */

@@ -34,7 +34,7 @@ internal object NativeWarm {
 }
 
 /** Stored bytes to act on. Each call makes the native selection anew, and frees it. */
-internal class Selection private constructor(private val select: () -> Long) {
+internal class Selection(private val select: () -> Long) {
     // The scope is never closed: a warming can be asked about after its checkpoint is closed, and does not delay that.
     fun warm(): Warming = select().freedAfter { Warming(Scope("").own(NativeWarm.warm(it))) }
 
@@ -43,20 +43,24 @@ internal class Selection private constructor(private val select: () -> Long) {
     fun residentBytes(): Long = select().freedAfter(NativeWarm::residentBytes)
 
     fun advise(access: Access): Unit = select().freedAfter { NativeWarm.advise(it, access.ordinal) }
+}
 
-    companion object {
-        fun all(checkpoint: NativeHandle) = Selection { checkpoint.use(NativeWarm::selectAll) }
+internal fun selectAll(checkpoint: NativeHandle) = selection { checkpoint.use(NativeWarm::selectAll) }
 
-        fun named(checkpoint: NativeHandle, names: Collection<String>) =
-            Selection { checkpoint.use { NativeWarm.selectNamed(it, wire { list(names) { name -> text(name) } }) } }
+internal fun selectNamed(checkpoint: NativeHandle, names: Collection<String>) =
+    selection { checkpoint.use { NativeWarm.selectNamed(it, wire { list(names) { name -> text(name) } }) } }
 
-        fun of(scope: Scope, tensors: Iterable<TensorStorage>) = Selection {
-            scope.checkOpen()
-            withNativeList(tensors, NativeWarm::selectList) { tensor ->
-                require(tensor.handle.scope.root === scope.root) { "$tensor belongs to another checkpoint" }
-            }
-        }
+/** Tensors or views of the checkpoint that [owner] belongs to. */
+internal fun selectTensors(owner: NativeHandle, tensors: Iterable<TensorStorage>) = selection {
+    owner.scope.checkOpen()
+    withNativeList(tensors, NativeWarm::selectList) { tensor ->
+        require(tensor.handle.scope.root === owner.scope.root) { "$tensor belongs to another checkpoint" }
     }
+}
+
+private inline fun selection(crossinline select: () -> Long): Selection {
+    NativeLibrary.checkStack()
+    return Selection { select() }
 }
 
 /** Lends [call] a native list of [tensors], each of which has passed [check]. */

@@ -137,7 +137,7 @@ internal class NativeHandle(val scope: Scope, private val address: Long) {
     /** Null once it is known that no call on this object reads a store. */
     @JvmField var storeThreads: StoreThreads? = scope.storeThreads
 
-    /** Like [useOnThisThread], but a virtual thread hands a call that may read a store to a platform thread. */
+    /** Gives [call] the address. A virtual thread hands a call that may read a store to a platform thread. */
     inline fun <T> use(crossinline call: (address: Long) -> T): T {
         val threads = storeThreads
         return if (threads != null && threads.isNeeded) threads.call { useOnThisThread(call) } else useOnThisThread(call)

@@ -90,7 +90,7 @@ internal fun allocateAligned(sizeInBytes: Int): ByteBuffer {
     return room.slice(-room.alignmentOffset(0, ALIGNMENT) and ALIGNMENT - 1, sizeInBytes).order(ByteOrder.LITTLE_ENDIAN)
 }
 
-/** Like [allocateAligned], for a packet. @throws LimitExceededException if the JVM has no room for it. */
+/** Aligned direct memory for a packet. @throws LimitExceededException if the JVM has no room for it. */
 internal fun allocatePacket(sizeInBytes: Int): ByteBuffer {
     try {
         return allocateAligned(sizeInBytes)

@@ -12,7 +12,7 @@ internal abstract class Location {
 
     open fun close() = Unit
 
-    /** The same, for a scope, which closes nothing. */
+    /** This location for a scope, which closes nothing. */
     open fun inScope(): Location = this
 
     /** Has the exceptions of [call] give their paths as this decodes them. */
