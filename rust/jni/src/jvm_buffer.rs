@@ -21,7 +21,7 @@ use crate::jvm::{self, upcall};
 const HEAD_BYTES: u64 = 8 << 10;
 
 pub(crate) struct JvmBuffer {
-    /// Kotlin's `Scope` keeps it reachable. A strong reference here would hold its memory for another collection.
+    /// Kotlin's `Lifetime` keeps it reachable. A strong reference here would hold its memory for another collection.
     buffer: Weak<JObject<'static>>,
     size: u64,
     /// Kept, since the crate's checked call would look it up for each read.

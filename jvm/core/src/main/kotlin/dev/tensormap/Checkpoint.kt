@@ -75,15 +75,15 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
      * This reads nothing. A later listing or load throws an [UnsupportedOperationException] for a scheme that is not known,
      * and a [MalformedFileException] for parts that are missing or misshapen. Closing either checkpoint closes both.
      */
-    public fun dequantized(): Checkpoint = handle.use { Checkpoint(handle.scope.own(NativeCheckpoint.dequantized(it)), location) }
+    public fun dequantized(): Checkpoint = handle.use { Checkpoint(handle.lifetime.own(NativeCheckpoint.dequantized(it)), location) }
 
     /**
      * The tensors whose names start with [prefix] and a dot, under the rest of their names. A prefix that ends in a dot or a
      * slash is taken as it is. This reads nothing, and the result needs no closing: closing it closes only that scope.
      */
     public fun scope(prefix: String): Checkpoint = handle.use { checkpoint ->
-        val scope = handle.scope.child("the scope '$prefix' of $path is closed")
-        Checkpoint(scope.own(NativeCheckpoint.scope(checkpoint, utf8(prefix))), location.inScope())
+        val lifetime = handle.lifetime.child("the scope '$prefix' of $path is closed")
+        Checkpoint(lifetime.own(NativeCheckpoint.scope(checkpoint, utf8(prefix))), location.inScope())
     }
 
     /**
@@ -129,7 +129,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
     /** Any tensor: file-backed if it can be, and otherwise decoded as it is read. Loading reads as [loadTensorStorageMapped] does. */
     @Throws(IOException::class)
     public fun loadTensorStorage(name: String): TensorStorage = handle.use { checkpoint ->
-        val tensor = handle.scope.own(NativeCheckpoint.tensor(checkpoint, utf8(name)))
+        val tensor = handle.lifetime.own(NativeCheckpoint.tensor(checkpoint, utf8(name)))
         TensorStorage(tensor)
     }
 
@@ -224,7 +224,7 @@ public class Checkpoint internal constructor(internal val handle: NativeHandle, 
      * Buffers that were handed out stay correct, and keep their file mapped until they are collected. Every other
      * file is unmapped. Closing again does nothing.
      */
-    override fun close(): Unit = handle.closeScope { checkpoint ->
+    override fun close(): Unit = handle.closeLifetime { checkpoint ->
         NativeCheckpoint.close(checkpoint)
         location.close()
     }

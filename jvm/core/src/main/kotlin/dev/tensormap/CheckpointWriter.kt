@@ -8,7 +8,7 @@ import dev.tensormap.internal.jni.WriteCallbacks
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.read.Scratch
 import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException
@@ -158,7 +158,7 @@ public class CheckpointWriter private constructor(
     }
 
     /** Removes all that was written, unless it has been committed. It does not wait for a call that is running. */
-    override fun close(): Unit = handle.scope.close()
+    override fun close(): Unit = handle.lifetime.close()
 
     private inline fun <T> inTurn(call: (writer: Long) -> T): T {
         NativeLibrary.checkStack()
@@ -243,9 +243,9 @@ public class CheckpointWriter private constructor(
             NativeLibrary.load()
             NativeLibrary.checkStack()
             val request = request(path, options)
-            val scope = Scope("the writer of $path is closed")
+            val lifetime = Lifetime("the writer of $path is closed")
             val callbacks = WriteCallbacks(path, options)
-            return scope.own(NativeWriter.create(request, callbacks)).closingOnFailure { CheckpointWriter(it, options, callbacks) }
+            return lifetime.own(NativeWriter.create(request, callbacks)).closingOnFailure { CheckpointWriter(it, options, callbacks) }
         }
 
         /**

@@ -1,7 +1,7 @@
 package dev.tensormap
 
 import dev.tensormap.internal.jni.NativeLibrary
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import java.lang.ref.WeakReference
 import java.util.WeakHashMap
 import java.util.concurrent.ConcurrentHashMap
@@ -24,7 +24,7 @@ public class SharedCheckpoint(first: Checkpoint) : AutoCloseable {
     private val lock = Any()
 
     /** Views of one checkpoint have one root, and close together. Nothing here keeps a forgotten lease from being collected. */
-    private val usersByRoot = WeakHashMap<Scope, WeakReference<Users>>()
+    private val usersByRoot = WeakHashMap<Lifetime, WeakReference<Users>>()
 
     /** Null once this is closed. */
     @Volatile private var current: Version? = takeOver(first)
@@ -47,7 +47,7 @@ public class SharedCheckpoint(first: Checkpoint) : AutoCloseable {
      * Gives [next] to every later lease, and returns at once. The old checkpoint closes with its last lease, or now if it has none.
      *
      * Giving the current checkpoint again changes nothing. Giving a [dequantised view][Checkpoint.dequantized] or a
-     * [scope][Checkpoint.scope] of it, or an earlier checkpoint that still has a lease, keeps that checkpoint open. But
+     * [lifetime][Checkpoint.lifetime] of it, or an earlier checkpoint that still has a lease, keeps that checkpoint open. But
      * [Checkpoint.of] only borrows its tensors, so [next] must not borrow from one that is replaced.
      *
      * @throws IllegalStateException if [next] is closed, and the current checkpoint then stays. Also if this is closed, and
@@ -78,15 +78,15 @@ public class SharedCheckpoint(first: Checkpoint) : AutoCloseable {
 
     /** Being the current version counts as one user. */
     private fun takeOver(checkpoint: Checkpoint): Version {
-        val scope = checkpoint.handle.scope
-        scope.checkOpen()
-        var users = usersByRoot[scope.root]?.get()
+        val lifetime = checkpoint.handle.lifetime
+        lifetime.checkOpen()
+        var users = usersByRoot[lifetime.root]?.get()
         if (users == null || !users.tryJoin()) {
             // The last user may have left and not yet have closed it.
             users?.closeCheckpoints()
-            scope.checkOpen()
+            lifetime.checkOpen()
             users = Users()
-            usersByRoot[scope.root] = WeakReference(users)
+            usersByRoot[lifetime.root] = WeakReference(users)
         }
         users.add(checkpoint)
         return Version(checkpoint, users)
@@ -119,10 +119,10 @@ public class SharedCheckpoint(first: Checkpoint) : AutoCloseable {
     /** Counts the users of a checkpoint and its views, and closes them when the last one leaves. It starts with one user. */
     internal class Users {
         private val count = AtomicLong(1)
-        private val checkpoints = ConcurrentHashMap<Scope, Checkpoint>()
+        private val checkpoints = ConcurrentHashMap<Lifetime, Checkpoint>()
 
         fun add(checkpoint: Checkpoint) {
-            checkpoints.putIfAbsent(checkpoint.handle.scope, checkpoint)
+            checkpoints.putIfAbsent(checkpoint.handle.lifetime, checkpoint)
         }
 
         /** It fails once the last user has left. */

@@ -1,9 +1,9 @@
 package dev.tensormap
 
-import dev.tensormap.internal.tenso.ChannelSink
+import dev.tensormap.internal.tenso.ChannelOutput
 import dev.tensormap.internal.tenso.PacketEncoding
-import dev.tensormap.internal.tenso.SendingSink
-import dev.tensormap.internal.tenso.StreamSink
+import dev.tensormap.internal.tenso.SendingOutput
+import dev.tensormap.internal.tenso.StreamOutput
 import dev.tensormap.internal.tenso.encodingOf
 import java.io.Closeable
 import java.io.IOException
@@ -18,7 +18,7 @@ import kotlin.concurrent.withLock
  *
  * Each call has sent its whole packet when it returns. Threads may share a writer; their packets never interleave.
  */
-public class TensoWriter private constructor(private val sink: SendingSink, private val options: TensoOptions) : Closeable {
+public class TensoWriter private constructor(private val output: SendingOutput, private val options: TensoOptions) : Closeable {
     private val lock = ReentrantLock()
 
     /** Why no more can be written. */
@@ -29,11 +29,11 @@ public class TensoWriter private constructor(private val sink: SendingSink, priv
      * a gathered write. Such a file must not be truncated meanwhile, as with any mapping.
      */
     @JvmOverloads
-    public constructor(channel: WritableByteChannel, options: TensoOptions = TensoOptions()) : this(ChannelSink(channel), options)
+    public constructor(channel: WritableByteChannel, options: TensoOptions = TensoOptions()) : this(ChannelOutput(channel), options)
 
     /** Bodies are copied through a small buffer, and the stream is flushed after each packet. */
     @JvmOverloads
-    public constructor(stream: OutputStream, options: TensoOptions = TensoOptions()) : this(StreamSink(stream), options)
+    public constructor(stream: OutputStream, options: TensoOptions = TensoOptions()) : this(StreamOutput(stream), options)
 
     /**
      * Sends [tensor] as one packet. A refusal sends nothing. After a failure that leaves a packet half sent, further
@@ -53,17 +53,17 @@ public class TensoWriter private constructor(private val sink: SendingSink, priv
     @Throws(IOException::class)
     override fun close() {
         refusal = "the writer is closed"
-        sink.target.close()
+        output.target.close()
     }
 
     private fun send(packet: PacketEncoding) = lock.withLock {
         refusal?.let { throw IllegalStateException(it) }
-        sink.begin()
+        output.begin()
         try {
-            packet.writeTo(sink)
-            sink.end()
+            packet.writeTo(output)
+            output.end()
         } catch (failure: Throwable) {
-            if (sink.hasSent) refusal = refusal ?: "an earlier packet was cut short by $failure"
+            if (output.hasSent) refusal = refusal ?: "an earlier packet was cut short by $failure"
             throw failure
         }
     }

@@ -12,7 +12,7 @@ import dev.tensormap.internal.jni.selectTensors
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.read.Description
 import dev.tensormap.internal.read.MAX_ALIGNED_BYTES
 import dev.tensormap.internal.read.MAX_ARRAY
@@ -47,7 +47,7 @@ public class TensorStorage private constructor(
     private val description: Description,
     /** Its bytes, if they lie in one piece of a JVM buffer. */
     internal val memory: Memory?,
-    /** A tensor in memory makes this when it first needs it, and only once: its scope is the tensor's identity. */
+    /** A tensor in memory makes this when it first needs it, and only once: its lifetime is the tensor's identity. */
     @Volatile private var madeAccess: TensorAccess?,
 ) {
     private constructor(access: TensorAccess) : this(access.description, access.memory, access)
@@ -332,7 +332,7 @@ public class TensorStorage private constructor(
     @JvmOverloads
     public fun floatChunks(chunkElements: Int = 1 shl 16): IterableSequence<FloatArray> {
         require(chunkElements > 0) { "chunkElements is $chunkElements, but must be positive" }
-        handle.scope.checkOpen()
+        handle.lifetime.checkOpen()
         return object : IterableSequence<FloatArray> {
             override fun iterator() = countingIterator(-Math.floorDiv(-elementCount, chunkElements)) { chunk ->
                 if (chunk == 0L) handle.use(NativeTensor::prepareWholeRead)
@@ -447,12 +447,12 @@ public class TensorStorage private constructor(
     private fun checked(axis: Int): Int = axis.also { require(it >= 0) { "tensor '$name': the shape $shape has no axis $axis" } }
 
     private fun fitting(count: Long, unit: String, alternatives: String, limit: Int = Int.MAX_VALUE): Int {
-        if (memory == null) handle.scope.checkOpen()
+        if (memory == null) handle.lifetime.checkOpen()
         if (count <= limit) return count.toInt()
         throw UnsupportedOperationException("tensor '$name' has $count $unit, more than an array or a buffer holds; use $alternatives")
     }
 
-    private inline fun one(crossinline make: (tensor: Long) -> Long) = handle.use { TensorStorage(handle.scope.own(make(it))) }
+    private inline fun one(crossinline make: (tensor: Long) -> Long) = handle.use { TensorStorage(handle.lifetime.own(make(it))) }
 
     private inline fun several(crossinline make: (tensor: Long) -> Long): List<TensorStorage> = handle.use { tensor ->
         val tensors = make(tensor)
@@ -478,10 +478,10 @@ public class TensorStorage private constructor(
             val all = ArrayList(parts)
             require(all.isNotEmpty()) { "there are no tensors to join" }
             all[0].checked(axis)
-            val scope = Scope.spanning(all.map { it.handle.scope }, retained = all)
-            // A call on a part keeps their scope from being freed while it takes the result over.
+            val lifetime = Lifetime.spanning(all.map { it.handle.lifetime }, retained = all)
+            // A call on a part keeps their lifetime from being freed while it takes the result over.
             return all[0].handle.useOnThisThread {
-                TensorStorage(scope.own(withNativeList(all, { list -> NativeTensor.concat(list, axis) })))
+                TensorStorage(lifetime.own(withNativeList(all, { list -> NativeTensor.concat(list, axis) })))
             }
         }
 

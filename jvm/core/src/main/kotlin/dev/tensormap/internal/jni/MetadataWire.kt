@@ -2,7 +2,7 @@ package dev.tensormap.internal.jni
 
 import dev.tensormap.Metadata
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.lifetime.UncollectedMemory
 import java.math.BigInteger
 
@@ -30,7 +30,7 @@ internal object MetadataWire {
         val metadata = pairs(reader) { key ->
             val tag = reader.byte().toChar()
             if (tag != '*') return@pairs value(reader, tag)
-            val handle = longLists ?: Scope("the metadata is closed").own(copyLongLists())
+            val handle = longLists ?: Lifetime("the metadata is closed").own(copyLongLists())
             longLists = handle
             DeferredList(reader.count(), handle, key).also { deferredItems += it.size }
         }

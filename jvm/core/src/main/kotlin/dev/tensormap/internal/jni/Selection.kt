@@ -4,7 +4,7 @@ import dev.tensormap.Access
 import dev.tensormap.TensorStorage
 import dev.tensormap.Warming
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 
 /** The natives of `rust/jni/src/warm.rs`. */
 internal object NativeWarm {
@@ -35,8 +35,8 @@ internal object NativeWarm {
 
 /** Stored bytes to act on. Each call makes the native selection anew, and frees it. */
 internal class Selection(private val select: () -> Long) {
-    // The scope is never closed: a warming can be asked about after its checkpoint is closed, and does not delay that.
-    fun warm(): Warming = select().freedAfter { Warming(Scope("").own(NativeWarm.warm(it))) }
+    // The lifetime is never closed: a warming can be asked about after its checkpoint is closed, and does not delay that.
+    fun warm(): Warming = select().freedAfter { Warming(Lifetime("").own(NativeWarm.warm(it))) }
 
     fun evict(): Unit = select().freedAfter(NativeWarm::evict)
 
@@ -52,9 +52,9 @@ internal fun selectNamed(checkpoint: NativeHandle, names: Collection<String>) =
 
 /** Tensors or views of the checkpoint that [owner] belongs to. */
 internal fun selectTensors(owner: NativeHandle, tensors: Iterable<TensorStorage>) = selection {
-    owner.scope.checkOpen()
+    owner.lifetime.checkOpen()
     withNativeList(tensors, NativeWarm::selectList) { tensor ->
-        require(tensor.handle.scope.root === owner.scope.root) { "$tensor belongs to another checkpoint" }
+        require(tensor.handle.lifetime.root === owner.lifetime.root) { "$tensor belongs to another checkpoint" }
     }
 }
 

@@ -3,7 +3,7 @@ package dev.tensormap.internal.lifetime
 import dev.tensormap.internal.jni.NativeMemory
 import java.lang.ref.Cleaner
 
-/** Frees a native object, once, however often it is asked to. Then it leaves the set of its [Scope], if it has one. */
+/** Frees a native object, once, however often it is asked to. Then it leaves the set of its [Lifetime], if it has one. */
 internal class Free(private var address: Long, private val unfreed: MutableSet<Free>? = null) : Runnable {
     @Volatile private var cleanable: Cleaner.Cleanable? = null
 

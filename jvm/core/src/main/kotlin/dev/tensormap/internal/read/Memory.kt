@@ -6,7 +6,7 @@ import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.lifetime.NO_COLLECTION
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.lifetime.collectGarbage
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
@@ -18,7 +18,7 @@ internal class Memory(
     private val description: Description,
     buffer: ByteBuffer,
     start: Int,
-    private val scope: Scope? = null,
+    private val lifetime: Lifetime? = null,
     private val isCodes: Boolean = false,
     /** The native tensor, for as long as it has a digest that is left to check. */
     @Volatile private var unchecked: NativeHandle? = null,
@@ -47,7 +47,7 @@ internal class Memory(
     /** Returns false, having done nothing, if the elements would have to be decoded, or are codes, which the core refuses. */
     fun copyFloats(elementOffset: Long, dst: FloatArray, dstOffset: Int, count: Int): Boolean {
         if (description.dtype !== DType.F32 || isCodes) return false
-        scope?.checkOpen()
+        lifetime?.checkOpen()
         Objects.checkFromIndexSize(elementOffset, count.toLong(), description.elementCount)
         checkDigests(elementOffset * Float.SIZE_BYTES, count * Float.SIZE_BYTES, isMapping = false)
         bytes.asFloatBuffer().get(elementOffset.toInt(), dst, dstOffset, count)
@@ -55,7 +55,7 @@ internal class Memory(
     }
 
     private fun prepare(byteOffset: Long, length: Int, isMapping: Boolean = false) {
-        scope?.checkOpen()
+        lifetime?.checkOpen()
         Objects.checkFromIndexSize(byteOffset, length.toLong(), description.sizeInBytes)
         checkDigests(byteOffset, length, isMapping)
     }

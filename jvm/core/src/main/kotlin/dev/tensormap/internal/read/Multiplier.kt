@@ -71,7 +71,7 @@ internal class Multiplier(private val handle: NativeHandle, private val descript
     }
 
     private fun columns(count: Int = 1): Long {
-        handle.scope.checkOpen()
+        handle.lifetime.checkOpen()
         require(description.shape.size == 2) {
             "tensor '${description.name}': dotRows needs a matrix, and its shape is ${description.shape}; select gives one of a stack"
         }

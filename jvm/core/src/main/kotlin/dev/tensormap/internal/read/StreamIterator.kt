@@ -62,7 +62,7 @@ internal class StreamIterator(
         // Keeps a caller who skips tensors from piling up warmings, and one from filling pages that were just freed.
         batch.warming?.stop()
         // Together, the tensors also give up the pages that they share.
-        if (evicts && checkpoint.handle.scope.isOpen) checkpoint.evict(batch.names)
+        if (evicts && checkpoint.handle.lifetime.isOpen) checkpoint.evict(batch.names)
     }
 
     private fun Warming.stop() {

@@ -5,7 +5,7 @@ import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import java.nio.ByteBuffer
 
 /** A native tensor, with what it says about itself and the means of reading it. */
@@ -27,11 +27,11 @@ internal class TensorAccess(val handle: NativeHandle) {
         val place = wire.byte()
         if (place == IN_FILE) handle.storeThreads = null
         buffer = if (place == IN_FILE) BufferHandle.FileBacked(wire.text(), wire.long(), size) else BufferHandle.NotFileBacked(size)
-        val backing = if (place == IN_SOURCE) handle.scope.backings.getOrNull(wire.count()) else null
+        val backing = if (place == IN_SOURCE) handle.lifetime.backings.getOrNull(wire.count()) else null
         memory = backing?.let {
             val start = wire.long().toInt()
             val isChecked = wire.byte() != 0
-            Memory(description, it, start, handle.scope, isCodes, unchecked = if (isChecked) null else handle)
+            Memory(description, it, start, handle.lifetime, isCodes, unchecked = if (isChecked) null else handle)
         }
         reader = TensorReader(handle, description)
         mapper = Mapper(handle, description, memory)
@@ -48,7 +48,7 @@ internal class TensorAccess(val handle: NativeHandle) {
                 text(description.name)
                 dtypeAndShape(description.dtype, description.shape)
             }
-            return TensorAccess(Scope.over(bytes).own(NativeTensor.overBuffer(request, bytes)))
+            return TensorAccess(Lifetime.over(bytes).own(NativeTensor.overBuffer(request, bytes)))
         }
     }
 }

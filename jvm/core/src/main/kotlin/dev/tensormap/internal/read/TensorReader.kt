@@ -35,7 +35,7 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
 
     /** Fills the rest of [dst], a ByteBuffer or a FloatBuffer to suit [output]. */
     fun read(output: Int, first: Long, dst: Buffer) {
-        handle.scope.checkOpen()
+        handle.lifetime.checkOpen()
         val start = dst.position()
         val count = dst.limit() - start
         val address = writableAddress(dst)
@@ -60,7 +60,7 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
     }
 
     fun gather(rows: Any, count: Int, dst: FloatBuffer) {
-        handle.scope.checkOpen()
+        handle.lifetime.checkOpen()
         val start = dst.position()
         val floats = checkRoom(count, start, dst.limit())
         val address = writableAddress(dst)

@@ -9,7 +9,7 @@ import dev.tensormap.internal.jni.NativeHub
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import java.nio.ByteBuffer
 import java.nio.file.Path
 
@@ -20,7 +20,7 @@ internal object Opening {
             path(path)
             options.writeTo(this)
         }
-        return open(Scope("the checkpoint $path is closed"), Location.Disk) { NativeCheckpoint.open(request) }
+        return open(Lifetime("the checkpoint $path is closed"), Location.Disk) { NativeCheckpoint.open(request) }
     }
 
     fun elsewhere(path: Path, options: OpenOptions): Checkpoint {
@@ -52,42 +52,42 @@ internal object Opening {
             list(files) { path(it) }
             options.writeTo(this)
         }
-        return open(Scope("the checkpoint $origin is closed"), Location.Disk) { NativeHub.openChosen(null, request) }
+        return open(Lifetime("the checkpoint $origin is closed"), Location.Disk) { NativeHub.openChosen(null, request) }
     }
 
     fun ofBytes(bytes: ByteBuffer): Checkpoint =
-        open(Scope("the checkpoint in a buffer is closed", listOf(bytes)), Location.Disk) { NativeCheckpoint.openBytes(bytes) }
+        open(Lifetime("the checkpoint in a buffer is closed", listOf(bytes)), Location.Disk) { NativeCheckpoint.openBytes(bytes) }
 
     fun ofTensors(tensors: Map<String, TensorStorage>): Checkpoint {
         val names = wire { list(tensors.keys) { text(it) } }
         // The core's first source is the checkpoint's own, which is empty.
         val backings = listOf(null) + tensors.values.map { it.memory?.bytes }
         val storeThreads = tensors.values.firstNotNullOfOrNull { it.handle.storeThreads }
-        val scope = Scope("the checkpoint of given tensors is closed", backings, retained = tensors, storeThreads = storeThreads)
-        return open(scope, Location.Disk) {
+        val lifetime = Lifetime("the checkpoint of given tensors is closed", backings, retained = tensors, storeThreads = storeThreads)
+        return open(lifetime, Location.Disk) {
             withNativeList(tensors.values, { list -> NativeCheckpoint.ofTensors(names, list) })
         }
     }
 
     fun replacing(base: NativeHandle, location: Location, tensors: Map<String, TensorStorage>): Checkpoint = base.use { checkpoint ->
         val names = wire { list(tensors.keys) { text(it) } }
-        val backings = base.scope.backings.ifEmpty { listOf(null) } + tensors.values.map { it.memory?.bytes }
+        val backings = base.lifetime.backings.ifEmpty { listOf(null) } + tensors.values.map { it.memory?.bytes }
         val storeThreads = base.storeThreads ?: tensors.values.firstNotNullOfOrNull { it.handle.storeThreads }
-        val scope = Scope("the checkpoint with replaced tensors is closed", backings, tensors, parent = base.scope, storeThreads)
-        open(scope, location) { withNativeList(tensors.values, { list -> NativeCheckpoint.with(checkpoint, names, list) }) }
+        val lifetime = Lifetime("the checkpoint with replaced tensors is closed", backings, tensors, parent = base.lifetime, storeThreads)
+        open(lifetime, location) { withNativeList(tensors.values, { list -> NativeCheckpoint.with(checkpoint, names, list) }) }
     }
 
     /** The checkpoint takes over [store], which is closed if this fails. */
     private fun takingOver(store: Store, path: String, native: (StoreCalls) -> Long): Checkpoint = try {
         val location = Location.InStore(store)
         val threads = StoreThreads()
-        val scope = Scope("the checkpoint $path is closed", storeThreads = threads)
-        threads.callIfNeeded { open(scope, location) { location.explaining { native(StoreCalls(store)) } } }
+        val lifetime = Lifetime("the checkpoint $path is closed", storeThreads = threads)
+        threads.callIfNeeded { open(lifetime, location) { location.explaining { native(StoreCalls(store)) } } }
     } catch (failure: Throwable) {
         store.close()
         throw failure
     }
 
-    private inline fun open(scope: Scope, location: Location, native: () -> Long) =
-        scope.own(native()).closingOnFailure { Checkpoint(it, location) }
+    private inline fun open(lifetime: Lifetime, location: Location, native: () -> Long) =
+        lifetime.own(native()).closingOnFailure { Checkpoint(it, location) }
 }

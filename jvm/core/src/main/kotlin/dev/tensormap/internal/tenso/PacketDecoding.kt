@@ -9,7 +9,7 @@ import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeTenso
 import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.jni.WireReader
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.read.Description
 import dev.tensormap.internal.read.LONE_TENSOR
 import dev.tensormap.internal.read.Scratch
@@ -45,8 +45,8 @@ internal fun decodePacket(buffer: ByteBuffer, start: Int, size: Int): TensoPacke
     val packet = buffer.slice(start, size)
     val tensors = NativeTenso.decode(packet)
     try {
-        val scope = Scope.over(packet)
-        return TensoPacket(protocol, List(NativeTensor.count(tensors)) { TensorStorage(scope.own(NativeTensor.item(tensors, it))) })
+        val lifetime = Lifetime.over(packet)
+        return TensoPacket(protocol, List(NativeTensor.count(tensors)) { TensorStorage(lifetime.own(NativeTensor.item(tensors, it))) })
     } finally {
         NativeMemory.free(tensors)
     }

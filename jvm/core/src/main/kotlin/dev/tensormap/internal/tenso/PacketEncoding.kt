@@ -27,37 +27,37 @@ internal class PacketEncoding(private val options: TensoOptions, names: List<Str
         list(tensors) { dtypeAndShape(it.dtype, it.shape) }
     }
 
-    fun toBuffer(): ByteBuffer = MemorySink().also(::writeTo).packet()
+    fun toBuffer(): ByteBuffer = MemoryOutput().also(::writeTo).packet()
 
-    fun writeTo(sink: PacketSink) {
+    fun writeTo(output: PacketOutput) {
         for (tensor in tensors) tensor.prepareCopy()
-        if (options.checksum || options.compress) encodeTo(sink) else writePlain(sink)
+        if (options.checksum || options.compress) encodeTo(output) else writePlain(output)
     }
 
-    /** The bodies go straight from the tensors to the sink. */
-    private fun writePlain(sink: PacketSink) {
+    /** The bodies go straight from the tensors to the output. */
+    private fun writePlain(output: PacketOutput) {
         val reader = WireReader(NativeTenso.preambles(request))
         val preambles = List(tensors.size + 1) { reader.bytes() }
-        sink.expect(preambles.sumOf { it.size.toLong() } + tensors.sumOf { it.sizeInBytes })
+        output.expect(preambles.sumOf { it.size.toLong() } + tensors.sumOf { it.sizeInBytes })
         for ((position, preamble) in preambles.withIndex()) {
-            sink.put(ByteBuffer.wrap(preamble), preamble.size)
-            tensors.getOrNull(position)?.let(sink::put)
+            output.put(ByteBuffer.wrap(preamble), preamble.size)
+            tensors.getOrNull(position)?.let(output::put)
         }
     }
 
-    private fun encodeTo(sink: PacketSink) {
+    private fun encodeTo(output: PacketOutput) {
         val encoder = NativeTenso.encoder(request)
         try {
-            // Checksums and headers are small, so this spares a sink in memory from growing.
-            if (!options.compress) sink.expect(tensors.sumOf { it.sizeInBytes + HEAD_BYTES } + request.size)
+            // Checksums and headers are small, so this spares a output in memory from growing.
+            if (!options.compress) output.expect(tensors.sumOf { it.sizeInBytes + HEAD_BYTES } + request.size)
             Scratch.use { scratch ->
-                drain(encoder, scratch, sink)
+                drain(encoder, scratch, output)
                 for (tensor in tensors) {
                     for (offset in 0 until tensor.sizeInBytes step Scratch.BYTES.toLong()) {
                         val length = minOf(tensor.sizeInBytes - offset, Scratch.BYTES.toLong()).toInt()
                         tensor.readBytes(offset, scratch.bytes.slice(0, length))
                         NativeTenso.push(encoder, scratch.address, length)
-                        drain(encoder, scratch, sink)
+                        drain(encoder, scratch, output)
                     }
                 }
             }
@@ -66,10 +66,10 @@ internal class PacketEncoding(private val options: TensoOptions, names: List<Str
         }
     }
 
-    private fun drain(encoder: Long, scratch: Scratch, sink: PacketSink) {
+    private fun drain(encoder: Long, scratch: Scratch, output: PacketOutput) {
         do {
             val length = NativeTenso.drain(encoder, scratch.address, Scratch.BYTES)
-            sink.put(scratch.bytes, length)
+            output.put(scratch.bytes, length)
         } while (length > 0)
     }
 }

@@ -5,7 +5,7 @@ import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeTenso
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Scope
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.read.allocateAligned
 import dev.tensormap.internal.read.allocatePacket
 import java.io.EOFException
@@ -35,7 +35,7 @@ internal class PacketReceiver(
 
     init {
         NativeLibrary.checkStack()
-        framer = Scope("the reader is closed").own(NativeTenso.framer())
+        framer = Lifetime("the reader is closed").own(NativeTenso.framer())
         address = NativeMemory.addressOf(packet)
         ahead.limit(0)
     }

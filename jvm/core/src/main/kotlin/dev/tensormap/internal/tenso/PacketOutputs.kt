@@ -15,7 +15,7 @@ import java.nio.channels.SelectableChannel
 import java.nio.channels.WritableByteChannel
 
 /** Where the bytes of a packet go. They collect in [pending]. */
-internal abstract class PacketSink(protected var pending: ByteBuffer) {
+internal abstract class PacketOutput(protected var pending: ByteBuffer) {
     /** Empties or enlarges [pending], which is full. */
     protected abstract fun makeRoom()
 
@@ -40,7 +40,7 @@ internal abstract class PacketSink(protected var pending: ByteBuffer) {
 }
 
 /** Collects a whole packet. */
-internal class MemorySink : PacketSink(ByteBuffer.allocate(0)) {
+internal class MemoryOutput : PacketOutput(ByteBuffer.allocate(0)) {
     override fun expect(sizeInBytes: Long) = resize(sizeInBytes)
 
     override fun makeRoom() = resize((2L * pending.capacity()).coerceIn(1024, maxOf(MAX_ALIGNED_BYTES, pending.capacity() + 1).toLong()))
@@ -54,7 +54,7 @@ internal class MemorySink : PacketSink(ByteBuffer.allocate(0)) {
 }
 
 /** Sends packets on. */
-internal abstract class SendingSink(pending: ByteBuffer, val target: Closeable) : PacketSink(pending) {
+internal abstract class SendingOutput(pending: ByteBuffer, val target: Closeable) : PacketOutput(pending) {
     /** Whether any byte of the present packet may have left. */
     var hasSent = false
         protected set
@@ -67,7 +67,7 @@ internal abstract class SendingSink(pending: ByteBuffer, val target: Closeable) 
     open fun end() = makeRoom()
 }
 
-internal class StreamSink(private val stream: OutputStream) : SendingSink(ByteBuffer.allocate(TRANSFER_BYTES), stream) {
+internal class StreamOutput(private val stream: OutputStream) : SendingOutput(ByteBuffer.allocate(TRANSFER_BYTES), stream) {
     override fun makeRoom() {
         hasSent = true
         stream.write(pending.array(), 0, pending.position())
@@ -80,7 +80,7 @@ internal class StreamSink(private val stream: OutputStream) : SendingSink(ByteBu
     }
 }
 
-internal class ChannelSink(private val channel: WritableByteChannel) : SendingSink(allocateAligned(TRANSFER_BYTES), channel) {
+internal class ChannelOutput(private val channel: WritableByteChannel) : SendingOutput(allocateAligned(TRANSFER_BYTES), channel) {
     override fun begin() {
         checkBlocking(channel)
         super.begin()

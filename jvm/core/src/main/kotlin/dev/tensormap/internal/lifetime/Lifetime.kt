@@ -15,14 +15,14 @@ import java.util.concurrent.atomic.AtomicLong
  * Any method call can throw a [StackOverflowError], so each step here either happens whole or can be repeated, and
  * [close] finishes whatever an overflow has left undone.
  */
-internal class Scope(
+internal class Lifetime(
     private val closedMessage: String,
     /** The buffers that its tensors read, by the core's numbers for its sources. Native code holds them only weakly. */
     val backings: List<ByteBuffer?> = Collections.emptyList(),
     /** Whatever else keeps such buffers reachable. */
     @Suppress("unused") private val retained: Any? = null,
-    /** A scope whose closing also refuses the calls of this one. It is not told of this one, which can be collected first. */
-    private val parent: Scope? = null,
+    /** A lifetime whose closing also refuses the calls of this one. It is not told of this one, which can be collected first. */
+    private val parent: Lifetime? = null,
     /** Set if its calls may read a store of the JVM. */
     val storeThreads: StoreThreads? = null,
 ) {
@@ -38,18 +38,18 @@ internal class Scope(
     @JvmField
     var abandonedCalls = 0L
 
-    /** How many of those [close] has counted out. Guarded by this scope's monitor. */
+    /** How many of those [close] has counted out. Guarded by this lifetime's monitor. */
     private var settledCalls = 0L
 
-    /** Guarded by this scope's monitor. */
+    /** Guarded by this lifetime's monitor. */
     private var lastAction: Runnable? = null
 
     val isOpen: Boolean get() = state.get() >= 0 && (parent == null || parent.isOpen)
 
-    /** The scope that stands for the whole checkpoint. */
-    val root: Scope get() = parent?.root ?: this
+    /** The lifetime that stands for the whole checkpoint. */
+    val root: Lifetime get() = parent?.root ?: this
 
-    fun child(closedMessage: String) = Scope(closedMessage, backings, parent = this, storeThreads = storeThreads)
+    fun child(closedMessage: String) = Lifetime(closedMessage, backings, parent = this, storeThreads = storeThreads)
 
     fun checkOpen() = check(isOpen) { closedMessage }
 
@@ -73,7 +73,7 @@ internal class Scope(
         if (wasLast) freeAll()
     }
 
-    /** For [leave] alone. Says whether the scope is closed and now has no call in flight. */
+    /** For [leave] alone. Says whether the lifetime is closed and now has no call in flight. */
     fun countOut(): Boolean = state.decrementAndGet() == CLOSED
 
     /** Runs [lastAction], if this is the first close, once no call is in flight and before anything is freed. */
@@ -100,7 +100,7 @@ internal class Scope(
         for (free in owned) free.now()
     }
 
-    /** Takes over a native object. The caller is inside a call, or has not yet shared this scope. */
+    /** Takes over a native object. The caller is inside a call, or has not yet shared this lifetime. */
     fun own(address: Long): NativeHandle {
         val free = Free(address, owned)
         try {
@@ -117,25 +117,25 @@ internal class Scope(
     companion object {
         private const val CLOSED = Long.MIN_VALUE
 
-        /** For a tensor that is made from tensors of the given scopes. [retained] keeps their buffers reachable. */
-        fun spanning(scopes: List<Scope>, retained: Any): Scope {
-            val first = scopes[0]
-            if (scopes.all { it === first }) return first
+        /** For a tensor that is made from tensors of the given lifetimes. [retained] keeps their buffers reachable. */
+        fun spanning(lifetimes: List<Lifetime>, retained: Any): Lifetime {
+            val first = lifetimes[0]
+            if (lifetimes.all { it === first }) return first
             // Without a common root, the core refuses its calls once any of their checkpoints is closed.
-            val root = first.root.takeIf { root -> scopes.all { it.root === root } }
-            val storeThreads = scopes.firstNotNullOfOrNull { it.storeThreads }
-            return Scope(root?.closedMessage ?: "the tensor is closed", retained = retained, parent = root, storeThreads = storeThreads)
+            val root = first.root.takeIf { root -> lifetimes.all { it.root === root } }
+            val storeThreads = lifetimes.firstNotNullOfOrNull { it.storeThreads }
+            return Lifetime(root?.closedMessage ?: "the tensor is closed", retained = retained, parent = root, storeThreads = storeThreads)
         }
 
         /** For tensors in memory, which nobody closes. */
-        fun over(backing: ByteBuffer) = Scope("the tensor is closed", Collections.singletonList(backing))
+        fun over(backing: ByteBuffer) = Lifetime("the tensor is closed", Collections.singletonList(backing))
     }
 }
 
-/** A native object, freed when its [scope] closes or when this is collected. */
-internal class NativeHandle(val scope: Scope, private val address: Long) {
+/** A native object, freed when its [lifetime] closes or when this is collected. */
+internal class NativeHandle(val lifetime: Lifetime, private val address: Long) {
     /** Null once it is known that no call on this object reads a store. */
-    @JvmField var storeThreads: StoreThreads? = scope.storeThreads
+    @JvmField var storeThreads: StoreThreads? = lifetime.storeThreads
 
     /** Gives [call] the address. A virtual thread hands a call that may read a store to a platform thread. */
     inline fun <T> use(crossinline call: (address: Long) -> T): T {
@@ -146,27 +146,27 @@ internal class NativeHandle(val scope: Scope, private val address: Long) {
     /** Lends [call] the address, which stays valid until it returns, on any thread. */
     inline fun <T> useOnThisThread(call: (address: Long) -> T): T {
         // The getter is a call too, so it must not run between the native and `leave`.
-        val scope = scope
-        scope.enter()
+        val lifetime = lifetime
+        lifetime.enter()
         try {
             return call(address)
         } finally {
-            scope.leave()
+            lifetime.leave()
             Reference.reachabilityFence(this)
         }
     }
 
-    /** Closes the whole scope. [lastCall] gets the address when all other calls have ended. */
-    inline fun closeScope(crossinline lastCall: (address: Long) -> Unit) = scope.close {
+    /** Closes the whole lifetime. [lastCall] gets the address when all other calls have ended. */
+    inline fun closeLifetime(crossinline lastCall: (address: Long) -> Unit) = lifetime.close {
         lastCall(address)
         Reference.reachabilityFence(this)
     }
 
-    /** Wraps a new object that has a scope to itself, and closes that scope if [wrap] fails. */
+    /** Wraps a new object that has a lifetime to itself, and closes that lifetime if [wrap] fails. */
     inline fun <T> closingOnFailure(wrap: (NativeHandle) -> T): T = try {
         wrap(this)
     } catch (failure: Throwable) {
-        scope.close()
+        lifetime.close()
         throw failure
     }
 }
