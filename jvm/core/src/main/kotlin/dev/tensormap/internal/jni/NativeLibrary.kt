@@ -19,6 +19,8 @@ internal const val LIBRARY_PROPERTY = "tensormap.native.library"
 internal object NativeLibrary {
     @Volatile private var isLoaded = false
 
+    private var isLinked = false
+
     /** Whether a library has passed [checkVersion]. */
     private var isChecked = false
 
@@ -30,11 +32,9 @@ internal object NativeLibrary {
         if (isLoaded) return
         synchronized(this) {
             if (isLoaded) return
-            // Loading initialises classes of the JDK, and an overflow in an initialiser would break that class for good.
-            useStack(LOADING_FRAMES, 1, 2, 3, 4, 5, 6, 7, 8)
-            initialiseClasses()
-            val library = systemProperty(LIBRARY_PROPERTY)
-            if (library != null) loadNamed(library) else loadBundledLibrary()
+            if (!isLinked) findAndLink()
+            requireStack()
+            initialiseEnums()
             isLoaded = true
         }
     }
@@ -79,10 +79,19 @@ internal object NativeLibrary {
      * classes that a caller names are initialised here, where the stack is known to have room. So is [Scratch], which a short
      * read uses before its first native.
      */
-    private fun initialiseClasses(): Array<Any> = arrayOf(
-        Checkpoint, TensorStorage, DType, CheckpointWriter, Scratch,
-        Access.NORMAL, Precision.F32, ReadMethod.AUTO, WarmMethod.AUTO, WarmOnUse.AUTO,
-    )
+    private fun initialiseClasses(): Array<Any> = arrayOf(Checkpoint, TensorStorage, DType, CheckpointWriter, Scratch)
+
+    /** An enum's initialiser loads classes of Kotlin's library, and needs more stack than [useStack] proves. */
+    private fun initialiseEnums(): Array<Any> = arrayOf(Access.NORMAL, Precision.F32, ReadMethod.AUTO, WarmMethod.AUTO, WarmOnUse.AUTO)
+
+    private fun findAndLink() {
+        // Loading initialises classes of the JDK, and an overflow in an initialiser would break that class for good.
+        useStack(LOADING_FRAMES, 1, 2, 3, 4, 5, 6, 7, 8)
+        initialiseClasses()
+        val library = systemProperty(LIBRARY_PROPERTY)
+        if (library != null) loadNamed(library) else loadBundledLibrary()
+        isLinked = true
+    }
 
     private fun loadNamed(library: String) {
         try {
