@@ -169,7 +169,13 @@ fn kind_name(kind: ErrorKind) -> &'static str {
 }
 
 /// A position or a length from the JVM, which has no unsigned types.
+#[inline]
 pub(crate) fn unsigned<T: TryFrom<i64>>(value: impl Into<i64>) -> Result<T> {
     let value = value.into();
-    T::try_from(value).map_err(|_| Error::new(ErrorKind::OutOfBounds, format!("{value} is negative")).into())
+    T::try_from(value).map_err(|_| negative(value).into())
+}
+
+#[cold]
+fn negative(value: i64) -> Error {
+    Error::new(ErrorKind::OutOfBounds, format!("{value} is negative"))
 }

@@ -12,6 +12,7 @@ thread_local! {
 }
 
 /// Lends `work` [`SCRATCH_BYTES`] page-aligned bytes with leftover contents. Calls may nest.
+#[inline]
 pub(crate) fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
     let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();
     // Zeros would leave the pages unmapped. The kernels prefetch past the end of a row, which is slow on such a page.

@@ -74,16 +74,22 @@ impl Tensor {
         self.dtype.float_decoder().ok_or_else(|| self.named(refusal()))
     }
 
+    #[inline]
     pub(super) fn check_range(&self, unit: &str, offset: u64, length: u64, size: u64) -> Result<()> {
         self.check_open()?;
         if offset.checked_add(length).is_some_and(|end| end <= size) {
             return Ok(());
         }
+        Err(self.refuse_range(unit, offset, length, size))
+    }
+
+    #[cold]
+    fn refuse_range(&self, unit: &str, offset: u64, length: u64, size: u64) -> Error {
         // A negative position from the JVM arrives wrapped around.
         let offset = offset.cast_signed();
-        Err(self.named(Error::out_of_bounds(format!(
+        self.named(Error::out_of_bounds(format!(
             "{length} {unit} from {offset} do not lie within its {size}"
-        ))))
+        )))
     }
 
     /// The elements in a row, if every one of `rows` exists.

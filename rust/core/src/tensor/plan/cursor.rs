@@ -105,6 +105,7 @@ impl Cursor {
     }
 
     /// Closes the window, and says whether the next one could be opened in the mapping.
+    #[inline]
     fn open_mapped_window(&mut self, plan: &Plan, source: &Source) -> bool {
         let now = self.mapped_since.map(|_| Instant::now());
         self.close_window(plan, now);

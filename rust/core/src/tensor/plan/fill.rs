@@ -39,6 +39,7 @@ impl Plan<'_> {
     }
 
     /// Reads the positions from `first` on into all of `dst`.
+    #[inline]
     fn fill_task(&self, first: usize, dst: &mut [u8]) -> Result<()> {
         let mut cursor = Cursor::default();
         cursor.task = first..first + dst.len() / self.output().item_bytes();
@@ -58,6 +59,7 @@ impl Plan<'_> {
 
     /// Whether computed items are so many that the first would have left the CPU's caches before the last is written.
     /// Fetching each line only to fill it would then slow the read down.
+    #[inline]
     fn writes_past_cache(&self) -> bool {
         const LEAST_BYTES: usize = 64 << 20;
         let is_computed = !self.decoding.is_copy() || matches!(self.tensor.kind, Kind::Derived(_));

@@ -166,6 +166,7 @@ impl<'a> Plan<'a> {
     }
 
     /// How many items the destination gets.
+    #[inline]
     pub fn count(&self) -> usize {
         self.request.destination_count()
     }
@@ -192,6 +193,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether it can take long enough for an interrupt to matter.
+    #[inline]
     fn may_be_long(&self) -> bool {
         const MANY_ROWS: usize = 32;
         self.count() * self.output().item_bytes() >= ROW_SHARING.least_bytes
@@ -254,6 +256,7 @@ impl<'a> Plan<'a> {
             && source.reader.suits_mapping(source.own(bytes))
     }
 
+    #[inline]
     fn note_mapped_time(&self, source: &Source, elapsed: Duration) {
         if source.reader.waited_for_storage(elapsed) {
             self.turn_cold();
