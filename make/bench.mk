@@ -102,16 +102,19 @@ bench-quantized: bench-jars $(QUANTIZED_WEIGHTS_WRITTEN) $(call escape,$(MANY_WE
 	java -Xms1g -Xmx1g $(QUANTIZED_BENCH)
 	$(if $(MODERN_JAVA_HOME),"$(MODERN_JAVA_HOME)/bin/java" -Xms1g -Xmx1g $(QUANTIZED_BENCH))
 
-bench-products: bench-jars $(NATIVE_LLAMA_BUILT) $(call escape,$(GGUF_TABLES)) $(QUANTIZED_WEIGHTS_WRITTEN) ## dotRows beside ggml's vec_dot (Linux)
+bench-products: bench-jars $(NATIVE_LLAMA_BUILT) $(call escape,$(GGUF_TABLES)) $(QUANTIZED_WEIGHTS_WRITTEN) ## dotRows beside ggml's mul_mat and PyTorch (Linux)
 	mkdir -p build/bench
-	$(CC) -O2 -Wall -o build/bench/ggml-dot-rival tests/bench/ggml_dot_rival.c $(NATIVE_LLAMA_FLAGS) -lggml-cpu -lggml-base
-	java $(BENCH_JVM) dev.tensormap.bench.ProductsBench build/bench/ggml-dot-rival "$(LARGE_TABLE)" "$(GGUF_TABLES)" "$(QUANTIZED_WEIGHTS)"
+	$(CC) -O2 -Wall -o build/bench/ggml-matmul tests/bench/ggml_matmul.c $(NATIVE_LLAMA_FLAGS) -lggml -lggml-cpu -lggml-base
+	java $(BENCH_JVM) dev.tensormap.bench.ProductsBench build/bench/ggml-matmul "$(LARGE_TABLE)" "$(GGUF_TABLES)" "$(QUANTIZED_WEIGHTS)" \
+		"$(PYTHON)" tests/bench/torch_matmul.py
 
-bench-tokens: $(NATIVE_LLAMA_BUILT) $(SMOLLM_WRITTEN) ## The Llama example beside llama.cpp (Linux)
+build/bench/llama-baseline: tests/bench/llama_baseline.c $(NATIVE_LLAMA_BUILT)
 	mkdir -p build/bench
-	$(CC) -O2 -Wall -Wno-deprecated-declarations -o build/bench/llama-rival tests/bench/llama_rival.c $(NATIVE_LLAMA_FLAGS) -lllama
+	$(CC) -O2 -Wall -Wno-deprecated-declarations -o $@ $< $(NATIVE_LLAMA_FLAGS) -lllama -lggml-base
+
+bench-tokens: build/bench/llama-baseline $(SMOLLM_WRITTEN) ## The Llama example beside llama.cpp (Linux)
 	$(GRADLE) :examples:llama:installDist
-	"$(PYTHON)" tests/bench/tokens.py "$(SMOLLM)" $(call example_command,llama) build/bench/llama-rival
+	"$(PYTHON)" tests/bench/tokens.py "$(SMOLLM)" $(call example_command,llama) build/bench/llama-baseline
 
 # Warming
 

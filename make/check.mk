@@ -46,9 +46,9 @@ interop-smollm: $(PYTHON_ENV) ## Compare SmolLM2's tensors and tokens with those
 	$(GRADLE) :examples:llama:installDist :examples:digests:installDist
 	"$(PYTHON)" tests/interop/smollm.py $(call example_command,llama) $(call example_command,digests)
 
-interop-smollm-gguf: $(SMOLLM_WRITTEN) ## Compare the example's logits on SmolLM2 in GGUF with those of transformers
+interop-smollm-gguf: build/bench/llama-baseline $(SMOLLM_WRITTEN) ## Compare the example's logits on SmolLM2 in GGUF with those of transformers
 	$(GRADLE) :examples:llama:installDist
-	"$(PYTHON)" tests/interop/smollm_gguf.py "$(SMOLLM)" $(call example_command,llama)
+	"$(PYTHON)" tests/interop/smollm_gguf.py "$(SMOLLM)" $(call example_command,llama) build/bench/llama-baseline
 
 TENSO_EXCHANGE = "$(PYTHON)" tests/interop/tenso_exchange.py java $(BENCH_JVM) dev.tensormap.bench.TensoPeer
 

@@ -1,54 +1,54 @@
 """Tokens a second on SmolLM2: the Llama example beside llama.cpp.
 
-usage: tokens.py MODELS EXAMPLE LLAMA_RIVAL
+usage: tokens.py MODELS EXAMPLE LLAMA_BASELINE
 
-Each run is a new process. Its time is from its first token's output to its last one's.
+Each run is a new process, which times itself after loading the model.
+So the example's figures include the JVM's compiling.
 """
 
-import os
+import re
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-# The model goes on counting, so that no run ends early.
-PROMPT = "1, 2, 3, 4, 5, 6, 7, 8, 9,"
-TOKENS = 256
 ROUNDS = 5
+SPEED = re.compile(r"(\d+) at ([\d.]+) tokens a second")
+
+# Each character of a count is one token. The model goes on counting, so no run ends early.
+COUNT = ", ".join(str(number) for number in range(1, 200))
+
+# For each phase: the prompt, the tokens to make, which of the printed speeds counts, and its tokens.
+PHASES = {
+    "Prompt": (COUNT[:512], 2, 0, 512),
+    "Generation": (COUNT[:26], 257, 1, 256),
+}
 
 
-def tokens_a_second(command: list[str]) -> float:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
-        assert process.stdin and process.stdout
-        process.stdin.write(PROMPT.encode())
-        process.stdin.close()
-        times = []
-        size = 0
-        while piece := os.read(process.stdout.fileno(), 4096):
-            times.append(time.perf_counter())
-            size += len(piece)
-    # Each token of a count is one character.
-    if process.returncode != 0 or size < TOKENS:
-        sys.exit(f"{command} failed or ended early")
-    return (TOKENS - 1) / (times[-1] - times[0])
+def tokens_a_second(command: list[str], phase: str) -> float:
+    prompt, tokens, place, timed_tokens = PHASES[phase]
+    run = subprocess.run(
+        [*command, str(tokens)], input=prompt, capture_output=True, text=True, check=True
+    )
+    count, speed = SPEED.findall(run.stderr)[place]
+    if int(count) != timed_tokens:
+        sys.exit(f"{command} timed {count} tokens, not {timed_tokens}")
+    return float(speed)
 
 
-def main(models: Path, example: str, rival: str) -> None:
-    print("| Weights | llama.cpp's tokens a second | The example's | Ratio |")
+def main(models: Path, example: str, baseline: str) -> None:
+    print("| Work | llama.cpp's tokens a second | The example's | Ratio |")
     print("| --- | --- | --- | --- |")
-    for dtype in ("BF16", "Q8_0", "Q4_0", "Q4_K_M"):
-        gguf = models / f"{dtype}.gguf"
-        model = models / "safetensors" if dtype == "BF16" else gguf
-        commands = [
-            [rival, str(gguf), str(TOKENS), PROMPT],
-            [example, "--model", str(model), "--tokens", str(TOKENS)],
-        ]
-        rounds = [[tokens_a_second(command) for command in commands] for _ in range(ROUNDS)]
-        its, our = (statistics.median(speeds) for speeds in zip(*rounds, strict=True))
-        ratio = statistics.median(our / its for its, our in rounds)
-        print(f"| {dtype} | {its:.1f} | {our:.1f} | {ratio:.2f}x |", flush=True)
+    for phase in PHASES:
+        ratios = []
+        for dtype in ("BF16", "Q8_0", "Q4_K_M"):
+            gguf = str(models / f"{dtype}.gguf")
+            commands = [[baseline, gguf], [example, "--model", gguf, "--tokens"]]
+            rounds = [[tokens_a_second(it, phase) for it in commands] for _ in range(ROUNDS)]
+            its, our = (statistics.median(speeds) for speeds in zip(*rounds, strict=True))
+            ratios.append(statistics.median(our / its for its, our in rounds))
+            print(f"| {phase}, {dtype} | {its:.1f} | {our:.1f} | {ratios[-1]:.2f}x |", flush=True)
+        print(f"| {phase}, geometric mean | | | {statistics.geometric_mean(ratios):.2f}x |")
 
 
 if __name__ == "__main__":

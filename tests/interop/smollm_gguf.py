@@ -1,6 +1,9 @@
 """The Llama example's logits on SmolLM2 in each dtype, beside transformers' on the same weights.
 
-usage: smollm_gguf.py MODELS LLAMA_COMMAND
+usage: smollm_gguf.py MODELS LLAMA_COMMAND LLAMA_BASELINE
+
+Float weights must agree closely. Quantised ones, whose products round the vectors, must be at least
+as near as llama.cpp's.
 """
 
 import subprocess
@@ -29,7 +32,12 @@ def load_gguf(model, file):
         parameter.data = values.reshape(parameter.shape)
 
 
-def main(models, llama):
+def distance_of(command, expected):
+    run = subprocess.run(command, input=PROMPT, encoding="utf-8", capture_output=True, check=True)
+    return (torch.tensor([float(word) for word in run.stdout.split()]) - expected).abs().max()
+
+
+def main(models, llama, baseline):
     source = models / "safetensors"
     inputs = AutoTokenizer.from_pretrained(source)(PROMPT, return_tensors="pt")
     model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
@@ -38,15 +46,13 @@ def main(models, llama):
             load_gguf(model, path)
         with torch.no_grad():
             expected = model(**inputs).logits[0, -1]
-        command = [llama, "--model", path, "--print", "logits"]
-        printed = subprocess.check_output(command, input=PROMPT, encoding="utf-8")
-        distance = (torch.tensor([float(word) for word in printed.split()]) - expected).abs().max()
-        print(
-            f"{path.name}: the logits differ from those of transformers by {distance:.1e} at most"
-        )
-        if not distance <= TOLERANCE:
-            sys.exit(f"that is more than {TOLERANCE}")
+        distance = distance_of([llama, "--model", path, "--print", "logits"], expected)
+        is_quantised = path.name.startswith("Q")
+        limit = distance_of([baseline, path, "0"], expected) if is_quantised else TOLERANCE
+        print(f"{path.name}: the logits are {distance:.1e} off at most; the limit is {limit:.1e}")
+        if not distance <= limit:
+            sys.exit("that is too far")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), *sys.argv[2:])

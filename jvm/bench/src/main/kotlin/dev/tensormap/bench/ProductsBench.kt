@@ -2,126 +2,134 @@ package dev.tensormap.bench
 
 import dev.tensormap.BufferHandle
 import dev.tensormap.Checkpoint
+import dev.tensormap.CheckpointWriter
 import dev.tensormap.OpenOptions
-import dev.tensormap.ReadMethod
+import dev.tensormap.Precision
 import dev.tensormap.TensorStorage
+import java.nio.file.Files
 import java.nio.file.Path
 import kotlin.math.abs
+import kotlin.math.exp
+import kotlin.math.ln
 
 /**
- * `dotRows` on one thread, on cached matrices that are larger than the CPU's caches. Takes the program
- * `tests/bench/ggml_dot_rival.c`, the folder of the [Table], the GGUF of quantised tables, and the folder of
- * `tests/bench/quantized.py`.
+ * `dotRows` on cached files, beside ggml's `mul_mat` and PyTorch. Takes the program `tests/bench/ggml_matmul.c`, the folder of the
+ * [Table], the GGUF of quantised tables, the folder of `tests/bench/quantized.py`, and the command of `tests/bench/torch_matmul.py`.
  */
 object ProductsBench {
-    private const val ROWS = 32_768L
-    private const val BATCH = 16
+    /** One vector meets weights that are larger than the CPU's caches, and a batch those of one layer. */
+    private const val ROWS_FOR_ONE = 32_768L
+    private const val ROWS_FOR_A_BATCH = 2048L
     private const val CHECKED_ROWS = 64
-    private const val WARM_UP_ROUNDS = 6
+    private const val WARM_UP_ROUNDS = 5
     private const val ROUNDS = 11
 
-    private val oneThread = OpenOptions().threads(1)
+    /** Idle threads spin for a while, on both sides. This lets them stop before the other side's turn. */
+    private const val PAUSE_MILLIS = 20L
+
+    private class Work(val vectors: Int, val threads: Int, val precision: Precision = Precision.INT16) {
+        val options: OpenOptions = OpenOptions().threads(threads).precision(precision)
+
+        override fun toString() = "$vectors × ${if (precision == Precision.INT16) "" else "$precision, "}$threads threads"
+    }
+
+    /** Billions of multiplications a second, and the median of the rounds' ratios. */
+    private class Outcome(val baseline: Double, val ours: Double, val ratio: Double) {
+        fun cells() = listOf("%.1f".format(baseline), "%.1f".format(ours), "%.2fx".format(ratio))
+    }
 
     @JvmStatic
     fun main(arguments: Array<String>) {
+        val ggml = arguments[0]
         val bf16 = Table.writeOnce(Path.of(arguments[1])) to Table.NAME
         val quantised = listOf("Q8_0", "Q4_0", "Q4_K", "Q6_K").map { Path.of(arguments[2]) to it }
-        println("dotRows on one thread, JDK ${Runtime.version().feature()}: G weights/s")
-        val heading = listOf("Dtype", "ggml's vec_dot", "tensormap", "Ratio", "Its error", "Our error")
-        printTable(listOf(heading) + (listOf(bf16) + quantised).map { table -> withTable(table) { besideGgml(it, arguments[0]) } })
-
-        val rows = ArrayList<List<String>>()
-        for (name in listOf("fp8-block", "gptq-4")) rows += withWeight(Path.of(arguments[3], name), oneThread) { besideLoop(name, it) }
-        rows += withTable(bf16) { compare("BF16, transposed", "untransposed", it, product(it), product(it.transpose(0, 1))) }
-        for (table in listOf(bf16, quantised[0])) rows += positional(table)
-        for (table in listOf(bf16) + quantised.take(2)) rows += withTable(table, work = ::batch)
-        printTable(listOf(listOf("Work", "Rival", "Its speed", "tensormap", "Ratio")) + rows)
-    }
-
-    private fun <T> withTable(table: Pair<Path, String>, options: OpenOptions = oneThread, work: (TensorStorage) -> T): T =
-        Checkpoint.open(table.first, options).use { work(it.loadTensorStorage(table.second).narrow(0, 0, ROWS)) }
-
-    /** The same formula as the rival's. */
-    private fun vector(length: Int) = FloatArray(length) { (it * 7919L % 2001 - 1000) / 997f }
-
-    private fun product(matrix: TensorStorage, count: Int = 1): () -> Unit {
-        val x = vector(count * matrix.shape[1].toInt())
-        val dst = FloatArray(count * matrix.shape[0].toInt())
-        return { matrix.dotRows(x, dst, count) }
-    }
-
-    /** The speeds of the two, which take turns, and the median of their ratios. */
-    private fun race(weights: Long, rival: () -> Double, ours: () -> Unit): List<String> {
-        val rounds = List(WARM_UP_ROUNDS + ROUNDS) { rival() to seconds(ours) }.drop(WARM_UP_ROUNDS)
-        val speeds = listOf(rounds.map { it.first }, rounds.map { it.second }).map { "%.1f".format(weights / median(it) / 1e9) }
-        return speeds + "%.2fx".format(median(rounds.map { it.first / it.second }))
-    }
-
-    private fun compare(work: String, rivalName: String, matrix: TensorStorage, rival: () -> Unit, ours: () -> Unit, count: Int = 1) =
-        listOf(work, rivalName) + race(count * matrix.elementCount, { seconds(rival) }, ours)
-
-    private fun besideGgml(matrix: TensorStorage, program: String): List<String> {
-        val place = matrix.buffer as BufferHandle.FileBacked
-        val columns = matrix.shape[1].toInt()
-        val command = listOf(program, place.path, "${matrix.dtype}", "${place.fileOffset}", "$ROWS", "$columns")
-        return Rival(command).use { ggml ->
-            val theirs = ggml.ask("").drop(1).map(String::toFloat)
-            val ours = FloatArray(CHECKED_ROWS).also { matrix.dotRows(0, CHECKED_ROWS, vector(columns), 0, it, 0) }
-            val errors = listOf(theirs, ours.asList()).map { "%.0e".format(largestError(matrix, it)) }
-            listOf("${matrix.dtype}") + race(matrix.elementCount, { ggml.ask("")[0].toDouble() }, product(matrix)) + errors
+        val rows = arrayListOf(listOf("Vectors", "Weights", "Baseline", "tensormap", "Ratio", "Its error", "Our error"))
+        for (threads in 1..2) {
+            for (work in listOf(Work(1, threads), Work(16, threads), Work(128, threads), Work(128, threads, Precision.INT8))) {
+                val results = quantised.map { besideGgml(ggml, it, work) }
+                rows += results.map { it.second }
+                val mean = exp(results.map { ln(it.first) }.average())
+                rows += listOf("$work", "geometric mean", "", "", "%.2fx".format(mean), "", "")
+            }
+            for (vectors in listOf(1, 128)) rows += besideGgml(ggml, bf16, Work(vectors, threads)).second
+            rows += besidePyTorch(arguments.drop(4), Work(512, threads))
         }
+        for (name in listOf("gptq-4", "awq", "ct-int4")) {
+            for (vectors in listOf(1, 128)) rows += besideFloats(Path.of(arguments[3], name), vectors)
+        }
+        println("dotRows on JDK ${Runtime.version().feature()}: billions of multiplications a second")
+        printTable(rows)
     }
+
+    /** The same formula as ggml's side. */
+    private fun vectors(length: Int) = FloatArray(length) { (it * 7919L % 2001 - 1000) / 997f }
+
+    /** A call that multiplies, and returns its seconds. */
+    private fun timedProduct(matrix: TensorStorage, count: Int): () -> Double {
+        val x = vectors(count * matrix.size(1))
+        val dst = FloatArray(count * matrix.size(0))
+        return { seconds { matrix.dotRows(x, dst, count) } }
+    }
+
+    /** All take turns, and the fastest of the [baselines] counts. */
+    private fun race(multiplications: Long, baselines: List<() -> Double>, ours: () -> Double): Outcome {
+        fun turn(side: () -> Double) = side().also { Thread.sleep(PAUSE_MILLIS) }
+        val rounds = List(WARM_UP_ROUNDS + ROUNDS) { baselines.map(::turn) to turn(ours) }.drop(WARM_UP_ROUNDS)
+        val best = baselines.indices.minBy { number -> median(rounds.map { it.first[number] }) }
+        fun speed(seconds: List<Double>) = multiplications / median(seconds) / 1e9
+        val ratio = median(rounds.map { it.first[best] / it.second })
+        return Outcome(speed(rounds.map { it.first[best] }), speed(rounds.map { it.second }), ratio)
+    }
+
+    /** The ratio, and the cells of its row. */
+    private fun besideGgml(program: String, table: Pair<Path, String>, work: Work): Pair<Double, List<String>> =
+        Checkpoint.open(table.first, work.options).use { checkpoint ->
+            val matrix = checkpoint[table.second].narrow(0, 0, if (work.vectors == 1) ROWS_FOR_ONE else ROWS_FOR_A_BATCH)
+            val place = matrix.buffer as BufferHandle.FileBacked
+            val arguments = listOf(place.path, matrix.dtype, place.fileOffset) + matrix.shape + work.vectors + work.threads
+            Rival(listOf(program) + arguments.map(Any::toString)).use { ggml ->
+                val theirs = ggml.ask("m").drop(1).map(String::toFloat)
+                val ours = matrix.dotRows(vectors(work.vectors * matrix.size(1))).take(CHECKED_ROWS)
+                val errors = listOf(theirs, ours).map { "%.0e".format(largestError(matrix, it)) }
+                val baselines = listOf("m", "r").map { weights -> { ggml.ask(weights)[0].toDouble() } }
+                val outcome = race(matrix.elementCount * work.vectors, baselines, timedProduct(matrix, work.vectors))
+                outcome.ratio to listOf("$work", "${matrix.dtype}") + outcome.cells() + errors
+            }
+        }
 
     /** Against sums in doubles, as a share of the sum of the products' sizes. */
     private fun largestError(matrix: TensorStorage, results: List<Float>): Double = results.withIndex().maxOf { (row, result) ->
-        val terms = matrix.select(0, row.toLong()).toFloatArray().zip(vector(matrix.shape[1].toInt())) { weight, x ->
-            weight.toDouble() * x
-        }
+        val terms = matrix.select(0, row.toLong()).toFloatArray().zip(vectors(matrix.size(1))) { weight, x -> weight.toDouble() * x }
         abs(terms.sum() - result) / terms.sumOf(::abs)
     }
 
-    /** The loop reads as many rows at a time as is fastest for it: 64 where they are stored as columns. */
-    private fun besideLoop(name: String, weight: TensorStorage): List<String> {
-        val columns = weight.shape[1].toInt()
-        val x = vector(columns)
-        val dst = FloatArray(weight.shape[0].toInt())
-        val rowsAtATime = if (name.startsWith("gptq")) 64 else 4
-        val floats = FloatArray(rowsAtATime * columns)
-        val loop = {
-            for (first in dst.indices step rowsAtATime) {
-                weight.readFloats(first.toLong() * columns, floats)
-                for (row in 0 until rowsAtATime) dst[first + row] = dot(floats, row * columns, x)
+    private fun besidePyTorch(command: List<String>, work: Work): List<String> {
+        val shape = listOf(3072L, 768L)
+        val folder = Files.createTempDirectory("products")
+        try {
+            val file = folder.resolve("layer.safetensors")
+            CheckpointWriter.create(file).use { writer ->
+                writer.write("weight", TensorStorage.copyOf(vectors(3072 * 768), shape))
+                writer.commit()
             }
-        }
-        return compare(name, "readFloats and a JDK loop", weight, loop, product(weight))
-    }
-
-    /** Four sums, so that no addition waits for the one before it. */
-    private fun dot(floats: FloatArray, start: Int, x: FloatArray): Float {
-        var a = 0f
-        var b = 0f
-        var c = 0f
-        var d = 0f
-        for (quarter in 0 until x.size / 4) {
-            val i = 4 * quarter
-            a += floats[start + i] * x[i]
-            b += floats[start + i + 1] * x[i + 1]
-            c += floats[start + i + 2] * x[i + 2]
-            d += floats[start + i + 3] * x[i + 3]
-        }
-        return a + b + c + d
-    }
-
-    private fun positional(table: Pair<Path, String>) = withTable(table) { mapped ->
-        withTable(table, oneThread.readMethod(ReadMethod.READ)) {
-            compare("${it.dtype}, positional reads", "from the mapping", it, product(mapped), product(it))
+            val outcome = Checkpoint.open(file, work.options).use { checkpoint ->
+                val matrix = checkpoint["weight"]
+                Rival(command + (shape + work.vectors + work.threads).map(Any::toString)).use { torch ->
+                    race(matrix.elementCount * work.vectors, listOf { torch.ask("")[0].toDouble() }, timedProduct(matrix, work.vectors))
+                }
+            }
+            return listOf("$work", "F32, beside PyTorch") + outcome.cells() + listOf("", "")
+        } finally {
+            folder.toFile().deleteRecursively()
         }
     }
 
-    private fun batch(table: TensorStorage): List<String> {
-        val single = product(table)
-        return compare("${table.dtype}, a batch of $BATCH", "$BATCH calls", table, {
-            repeat(BATCH) { single() }
-        }, product(table, BATCH), BATCH)
+    /** ggml does not read these schemes, so the baseline is our own multiplication in floats. */
+    private fun besideFloats(model: Path, vectors: Int): List<String> {
+        val work = Work(vectors, 1)
+        val outcome = withWeight(model, Work(vectors, 1, Precision.F32).options) { floats ->
+            withWeight(model, work.options) { race(it.elementCount * vectors, listOf(timedProduct(floats, vectors)), timedProduct(it, vectors)) }
+        }
+        return listOf("$work", "${model.fileName}, beside F32") + outcome.cells() + listOf("", "")
     }
 }

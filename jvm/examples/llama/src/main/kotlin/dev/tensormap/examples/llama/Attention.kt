@@ -1,47 +1,78 @@
 package dev.tensormap.examples.llama
 
-import kotlin.math.exp
-import kotlin.math.sqrt
+import dev.tensormap.DType
+import dev.tensormap.TensorStorage
+import java.nio.ByteBuffer
+import java.nio.ByteOrder
+import java.util.Arrays
 
-/** The keys and values of one head, for all the tokens so far. */
+/** The keys and values of one head, for all the tokens so far. Once they are remembered, several threads may ask at once. */
 class Attention(private val size: Int) {
-    // An array for each element of a key, with a float for each token. The JIT vectorises a loop over those, and not a sum.
-    private var keys = List(size) { FloatArray(0) }
-    private val values = ArrayList<FloatArray>()
+    private val keys = GrowingMatrix(size)
+
+    // Each value ends with a 1, so that mixing the values also adds up their shares.
+    private val values = GrowingMatrix(size + 1)
 
     fun remember(key: FloatArray, value: FloatArray) {
-        if (values.size == keys[0].size) keys = keys.map { it.copyOf(2 * it.size + 16) }
-        for (i in key.indices) keys[i][values.size] = key[i]
-        values += value
+        keys.add(key)
+        values.add(value + 1f)
     }
 
-    /** The values, mixed by how well their keys match [query]. */
-    fun answer(query: FloatArray): FloatArray {
-        val scale = 1 / sqrt(size.toFloat())
-        val scores = mix(keys, FloatArray(size) { query[it] * scale }, values.size)
-        return mix(values, softmax(scores), size)
+    /**
+     * For each of [queries], the values mixed by how well their keys match it. Query number `n` sees the first `seenBy(n)` tokens.
+     * The queries, which are already scaled, and the answers each lie one after another.
+     */
+    fun answer(queries: FloatArray, seenBy: (Int) -> Int): FloatArray {
+        val count = queries.size / size
+        val shares = keys.rows.dotRows(queries)
+        val width = shares.size / count
+        for (query in 0 until count) subtractHighest(shares, query * width, query * width + seenBy(query))
+        exponentiate(shares)
+        for (query in 0 until count) Arrays.fill(shares, query * width + seenBy(query), (query + 1) * width, 0f)
+
+        val sums = values.columns.dotRows(shares)
+        val answers = FloatArray(queries.size)
+        for (query in 0 until count) {
+            val start = query * (size + 1)
+            val scale = 1 / sums[start + size]
+            for (i in 0 until size) answers[query * size + i] = sums[start + i] * scale
+        }
+        return answers
     }
 }
 
-/** The sum of each of [vectors] times its factor, as far as [length]. It takes four at a time, since the loops are short. */
-private fun mix(vectors: List<FloatArray>, factors: FloatArray, length: Int): FloatArray {
-    val sums = FloatArray(length)
-    val last = factors.lastIndex
-    for (first in 0..last step 4) {
-        fun vector(number: Int) = vectors[minOf(first + number, last)]
-        fun factor(number: Int) = if (first + number <= last) factors[first + number] else 0f
-        addFour(sums, vector(0), factor(0), vector(1), factor(1), vector(2), factor(2), vector(3), factor(3))
+private fun subtractHighest(scores: FloatArray, from: Int, to: Int) {
+    var highest = scores[from]
+    for (i in from until to) if (scores[i] > highest) highest = scores[i]
+    for (i in from until to) scores[i] -= highest
+}
+
+/** A matrix of floats outside the heap. Its tensors end with some rows of zeros, so that not every new row needs new ones. */
+private class GrowingMatrix(private val width: Int) {
+    private val rowBytes = width * Float.SIZE_BYTES
+    private var bytes = ByteBuffer.allocateDirect(0)
+    private var count = 0
+
+    lateinit var rows: TensorStorage
+        private set
+
+    /** The transposition of [rows]. */
+    lateinit var columns: TensorStorage
+        private set
+
+    fun add(row: FloatArray) {
+        if (count % ROWS_AT_A_TIME == 0) grow(count + ROWS_AT_A_TIME)
+        bytes.asFloatBuffer().put(count++ * width, row)
     }
-    return sums
+
+    private fun grow(height: Int) {
+        if (height * rowBytes > bytes.capacity()) {
+            bytes = ByteBuffer.allocateDirect(2 * height * rowBytes).order(ByteOrder.LITTLE_ENDIAN).put(0, bytes, 0, count * rowBytes)
+        }
+        val used = bytes.slice(0, height * rowBytes).order(ByteOrder.LITTLE_ENDIAN)
+        rows = TensorStorage.wrap(used, listOf(height.toLong(), width.toLong()), DType.F32)
+        columns = rows.transpose(0, 1)
+    }
 }
 
-private fun addFour(sums: FloatArray, a: FloatArray, p: Float, b: FloatArray, q: Float, c: FloatArray, r: Float, d: FloatArray, s: Float) {
-    for (i in sums.indices) sums[i] += (a[i] * p + b[i] * q) + (c[i] * r + d[i] * s)
-}
-
-private fun softmax(scores: FloatArray): FloatArray {
-    val highest = scores.max()
-    val powers = FloatArray(scores.size) { exp(scores[it] - highest) }
-    val total = powers.sum()
-    return FloatArray(scores.size) { powers[it] / total }
-}
+private const val ROWS_AT_A_TIME = 32

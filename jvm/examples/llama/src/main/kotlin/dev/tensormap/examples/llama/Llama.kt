@@ -1,12 +1,17 @@
 package dev.tensormap.examples.llama
 
 import kotlin.math.cos
-import kotlin.math.exp
 import kotlin.math.sin
 import kotlin.math.sqrt
 
 /** A longer prompt goes through the layers in batches of this many tokens, which bounds the memory. */
 private const val BATCH_TOKENS = 128
+
+/** A thread answers the queries of so many tokens at a time. */
+private const val TASK_TOKENS = 32
+
+/** The multiplications of queries and keys in a layer that repay waking other threads. */
+private const val WORK_FOR_THREADS = 1 shl 18
 
 /**
  * A Llama decoder that computes in float32. It remembers the tokens that it was fed, so one instance serves one text.
@@ -31,7 +36,7 @@ class Llama(private val weights: Weights, private val config: Config) {
     /** Feeds [tokens] to the model and scores every token as the next one. */
     fun logitsAfter(tokens: List<Int>): FloatArray {
         val states = tokens.chunked(BATCH_TOKENS).asSequence().map(::feed).last()
-        return head * normalised(states.copyOfRange(states.size - embedding.inputs, states.size), finalNorm)
+        return head * normalised(states.copyOfRange(states.size - embedding.inputs, states.size), finalNorm, config.normEpsilon)
     }
 
     private fun feed(tokens: List<Int>): FloatArray {
@@ -50,72 +55,66 @@ class Llama(private val weights: Weights, private val config: Config) {
         private val up = weights.linear("$prefix.mlp.up_proj")
         private val down = weights.linear("$prefix.mlp.down_proj")
         private val memories = List(key.outputs / config.headSize) { Attention(config.headSize) }
+        private val queriesPerKey = query.outputs / key.outputs
 
+        /** It adds to [x]. */
         operator fun invoke(x: FloatArray, rotations: List<Rotation>): FloatArray {
-            val attended = sum(x, attend(normalised(x, attentionNorm), rotations))
-            return sum(attended, feedForward(normalised(attended, feedForwardNorm)))
+            x.add(attend(normalised(x, attentionNorm, config.normEpsilon), rotations))
+            return x.add(feedForward(normalised(x, feedForwardNorm, config.normEpsilon)))
         }
 
         private fun attend(x: FloatArray, rotations: List<Rotation>): FloatArray {
             val queries = query * x
             val keys = key * x
             val values = value * x
-            val size = config.headSize
-            val queriesPerKey = query.outputs / key.outputs
-            val mixed = FloatArray(queries.size)
-            // Each token sees itself and those before it, so it is remembered just before its queries are answered.
             for ((token, rotation) in rotations.withIndex()) {
-                for ((number, memory) in memories.withIndex()) {
-                    val start = token * key.outputs + number * size
-                    memory.remember(rotation.turned(keys, start), values.copyOfRange(start, start + size))
-                    for (head in 0 until queriesPerKey) {
-                        val headStart = start * queriesPerKey + head * size
-                        memory.answer(rotation.turned(queries, headStart)).copyInto(mixed, headStart)
-                    }
+                for ((head, memory) in memories.withIndex()) {
+                    val start = token * key.outputs + head * config.headSize
+                    val turnedKey = keys.copyOfRange(start, start + config.headSize).also { rotation.turn(it, 0, 1f) }
+                    memory.remember(turnedKey, values.copyOfRange(start, start + config.headSize))
                 }
             }
-            return output * mixed
+
+            val tasks = memories.indices.flatMap { head -> rotations.indices.chunked(TASK_TOKENS).map { head to it } }
+            val isWorthThreads = rotations.size.toLong() * fedTokens * query.outputs >= WORK_FOR_THREADS
+            val stream = if (isWorthThreads) tasks.parallelStream() else tasks.stream()
+            stream.forEach { (head, tokens) -> answer(head, tokens, rotations, queries) }
+            return output * queries
+        }
+
+        /** Replaces the queries that some [tokens] put to one head of keys with their answers. */
+        private fun answer(head: Int, tokens: List<Int>, rotations: List<Rotation>, queries: FloatArray) {
+            val length = queriesPerKey * config.headSize
+            val scale = 1 / sqrt(config.headSize.toFloat())
+            fun startOf(token: Int) = token * query.outputs + head * length
+            val asked = FloatArray(tokens.size * length)
+            for ((number, token) in tokens.withIndex()) {
+                queries.copyInto(asked, number * length, startOf(token), startOf(token) + length)
+                repeat(queriesPerKey) { rotations[token].turn(asked, number * length + it * config.headSize, scale) }
+            }
+            // A token sees itself and those before it.
+            val answers = memories[head].answer(asked) { rotations[tokens[it / queriesPerKey]].position + 1 }
+            for ((number, token) in tokens.withIndex()) answers.copyInto(queries, startOf(token), number * length, (number + 1) * length)
         }
 
         private fun feedForward(x: FloatArray): FloatArray = down * gated(gate * x, up * x)
     }
 
     /** The rotary embedding of one position. */
-    private inner class Rotation(position: Int) {
+    private inner class Rotation(val position: Int) {
         private val cosines = FloatArray(config.frequencies.size) { cos(position * config.frequencies[it]) }
         private val sines = FloatArray(config.frequencies.size) { sin(position * config.frequencies[it]) }
 
-        /** The head that starts at [start] of [x], with each pair of its elements turned. */
-        fun turned(x: FloatArray, start: Int): FloatArray {
-            val head = FloatArray(config.headSize)
+        /** Turns each pair of the head that starts at [start] of [x], and multiplies it by [scale]. */
+        fun turn(x: FloatArray, start: Int, scale: Float) {
             for (pair in cosines.indices) {
-                val first = if (config.pairsAreNeighbours) 2 * pair else pair
-                val second = if (config.pairsAreNeighbours) first + 1 else first + cosines.size
-                head[first] = x[start + first] * cosines[pair] - x[start + second] * sines[pair]
-                head[second] = x[start + second] * cosines[pair] + x[start + first] * sines[pair]
+                val first = start + if (config.pairsAreNeighbours) 2 * pair else pair
+                val second = first + if (config.pairsAreNeighbours) 1 else cosines.size
+                val a = x[first] * scale
+                val b = x[second] * scale
+                x[first] = a * cosines[pair] - b * sines[pair]
+                x[second] = b * cosines[pair] + a * sines[pair]
             }
-            return head
         }
     }
-
-    private fun normalised(x: FloatArray, gains: FloatArray): FloatArray {
-        val result = FloatArray(x.size)
-        for (start in x.indices step gains.size) {
-            var squares = 0f
-            for (i in gains.indices) squares += x[start + i] * x[start + i]
-            val scale = 1 / sqrt(squares / gains.size + config.normEpsilon)
-            for (i in gains.indices) result[start + i] = x[start + i] * scale * gains[i]
-        }
-        return result
-    }
-}
-
-private fun sum(a: FloatArray, b: FloatArray) = FloatArray(a.size) { a[it] + b[it] }
-
-private fun gated(gates: FloatArray, ups: FloatArray) = FloatArray(gates.size) { gates[it] / (1 + exp(-gates[it])) * ups[it] }
-
-private fun indexOfLargest(values: FloatArray): Int {
-    var largest = 0
-    for (i in values.indices) if (values[i] > values[largest]) largest = i
-    return largest
 }

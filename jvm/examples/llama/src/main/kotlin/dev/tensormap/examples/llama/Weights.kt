@@ -38,16 +38,14 @@ class Weights(stored: Checkpoint) {
 
 /** A weight matrix that stays in its file. */
 class Linear(private val weight: TensorStorage, private val bias: FloatArray?) {
-    val outputs = Math.toIntExact(weight.shape[0])
-    val inputs = Math.toIntExact(weight.shape[1])
+    val outputs = weight.size(0)
+    val inputs = weight.size(1)
 
-    fun rows(indices: IntArray): FloatArray = FloatArray(indices.size * inputs).also { weight.gatherRows(indices, it) }
+    fun rows(indices: IntArray): FloatArray = weight.gatherRows(indices)
 
     /** [x] is the vectors of one or more tokens, one after another. */
     operator fun times(x: FloatArray): FloatArray {
-        val tokens = x.size / inputs
-        val y = FloatArray(tokens * outputs)
-        weight.dotRows(x, y, tokens)
+        val y = weight.dotRows(x)
         if (bias != null) for (i in y.indices) y[i] += bias[i % outputs]
         return y
     }
