@@ -7,8 +7,8 @@ import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.WriteCallbacks
 import dev.tensormap.internal.jni.utf8
 import dev.tensormap.internal.jni.wire
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.read.Scratch
 import dev.tensormap.internal.read.requireLittleEndian
 import java.io.IOException

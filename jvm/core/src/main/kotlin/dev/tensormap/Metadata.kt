@@ -44,8 +44,7 @@ public class Metadata internal constructor(pairs: Map<String, Any?>) : AbstractM
     public fun getLongs(key: String): LongArray? = items(key)?.let { items -> LongArray(items.size) { typed<Long>(key, items[it]) } }
 
     /** A copy of the list of numbers under [key]. */
-    public fun getDoubles(key: String): DoubleArray? =
-        items(key)?.let { items -> DoubleArray(items.size) { number(key, items[it]) } }
+    public fun getDoubles(key: String): DoubleArray? = items(key)?.let { items -> DoubleArray(items.size) { number(key, items[it]) } }
 
     private fun items(key: String) = parsed(key)?.let { typed<List<*>>(key, it) }
 

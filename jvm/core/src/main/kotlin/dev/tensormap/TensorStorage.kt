@@ -11,8 +11,8 @@ import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.selectTensors
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.read.Description
 import dev.tensormap.internal.read.MAX_ALIGNED_BYTES
 import dev.tensormap.internal.read.MAX_ARRAY
@@ -245,7 +245,8 @@ public class TensorStorage private constructor(
 
     /** The given [rows] of the first axis as floats, one after another, in a new array. */
     @Throws(IOException::class)
-    public fun gatherRows(rows: IntArray): FloatArray = description.newFloats(rows.size, description.elementsFrom(1)).also { gatherRows(rows, it) }
+    public fun gatherRows(rows: IntArray): FloatArray =
+        description.newFloats(rows.size, description.elementsFrom(1)).also { gatherRows(rows, it) }
 
     /**
      * Multiplies this matrix by [x], which has a float for each column: result `r` is row `r` times [x]. If [x] holds several

@@ -146,7 +146,9 @@ class ProductsTest {
     private fun forEachCodedMatrix(options: OpenOptions, check: (TensorStorage) -> Unit) {
         for (type in listOf("q8_0", "q4_0", "q6_k")) {
             Checkpoint.open(FIXTURES.resolve("gguf/type-$type"), options).use { model ->
-                model.stream().filter { it.shape.size == 2 && it.dtype.blockElements > 1 }.toList().also { assertTrue(it.any()) }.forEach(check)
+                model.stream().filter {
+                    it.shape.size == 2 && it.dtype.blockElements > 1
+                }.toList().also { assertTrue(it.any()) }.forEach(check)
             }
         }
     }
@@ -167,7 +169,12 @@ class ProductsTest {
                         val (row, vector) = pair
                         val terms = row.zip(vector) { weight, value -> weight.toDouble() * value }
                         val blocks = row.chunked(32).zip(vector.chunked(32)) { w, v -> w.sumOf { abs(it.toDouble()) } * v.maxOf(::abs) }
-                        assertEquals(terms.sum(), result.toDouble(), rounding * blocks.sum() + 1e-5 * terms.sumOf(::abs), "$precision $matrix")
+                        assertEquals(
+                            terms.sum(),
+                            result.toDouble(),
+                            rounding * blocks.sum() + 1e-5 * terms.sumOf(::abs),
+                            "$precision $matrix",
+                        )
                     }
                 }
             }

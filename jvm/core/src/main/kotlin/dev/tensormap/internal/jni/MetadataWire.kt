@@ -1,8 +1,8 @@
 package dev.tensormap.internal.jni
 
 import dev.tensormap.Metadata
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.UncollectedMemory
 import java.math.BigInteger
 

@@ -3,8 +3,8 @@ package dev.tensormap.internal.jni
 import dev.tensormap.Access
 import dev.tensormap.TensorStorage
 import dev.tensormap.Warming
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 
 /** The natives of `rust/jni/src/warm.rs`. */
 internal object NativeWarm {

@@ -4,9 +4,9 @@ import dev.tensormap.DType
 import dev.tensormap.LimitExceededException
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeTensor
+import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.lifetime.NO_COLLECTION
 import dev.tensormap.internal.lifetime.NativeHandle
-import dev.tensormap.internal.lifetime.Lifetime
 import dev.tensormap.internal.lifetime.collectGarbage
 import java.nio.ByteBuffer
 import java.nio.ByteOrder

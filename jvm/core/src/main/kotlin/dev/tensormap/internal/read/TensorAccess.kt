@@ -4,8 +4,8 @@ import dev.tensormap.BufferHandle
 import dev.tensormap.internal.jni.NativeTensor
 import dev.tensormap.internal.jni.WireReader
 import dev.tensormap.internal.jni.wire
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import java.nio.ByteBuffer
 
 /** A native tensor, with what it says about itself and the means of reading it. */

@@ -8,8 +8,8 @@ import dev.tensormap.internal.jni.NativeCheckpoint
 import dev.tensormap.internal.jni.NativeHub
 import dev.tensormap.internal.jni.wire
 import dev.tensormap.internal.jni.withNativeList
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import java.nio.ByteBuffer
 import java.nio.file.Path
 

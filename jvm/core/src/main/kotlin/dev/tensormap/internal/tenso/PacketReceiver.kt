@@ -4,8 +4,8 @@ import dev.tensormap.LimitExceededException
 import dev.tensormap.internal.jni.NativeLibrary
 import dev.tensormap.internal.jni.NativeMemory
 import dev.tensormap.internal.jni.NativeTenso
-import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.lifetime.Lifetime
+import dev.tensormap.internal.lifetime.NativeHandle
 import dev.tensormap.internal.read.allocateAligned
 import dev.tensormap.internal.read.allocatePacket
 import java.io.EOFException
