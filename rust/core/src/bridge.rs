@@ -14,7 +14,7 @@ pub use crate::support::critical::{in_critical_section, is_critical};
 pub use crate::support::interrupt::{set_interrupt_check, watching};
 use crate::support::json;
 use crate::tenso::{Encoder, PacketInfo};
-pub use crate::tensor::{Lane, Output, Piece, Plan};
+pub use crate::tensor::{Output, Piece, Plan, Slot};
 pub use crate::write::{Conversion, resume_conversion, run_conversion};
 use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Value, WriteOptions};
 

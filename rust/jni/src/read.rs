@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jni::objects::{JIntArray, JLongArray, JObject};
 use jni::sys::{jint, jlong};
-use tensormap::bridge::{Lane, Output, Piece, Plan};
+use tensormap::bridge::{Output, Piece, Plan, Slot};
 use tensormap::{Error, ErrorKind, Tensor};
 
 use crate::entry::unsigned;
@@ -23,24 +23,24 @@ const OUTPUTS: [Output; 3] = [Output::Bytes, Output::Floats, Output::Integers];
 /// The JVM cannot be asked about an interrupt while an array is pinned, so a long read lets go of it this often.
 const LONGEST_PIN: Duration = Duration::from_millis(20);
 
-/// A plan and its lanes. They have no locks, since taking one for each piece shows in the time of a row.
+/// A plan and its slots. They have no locks, since taking one for each piece shows in the time of a row.
 struct Planned {
     plan: Plan<'static>,
-    first_lane: UnsafeCell<Lane>,
-    other_lanes: Vec<UnsafeCell<Lane>>,
+    first_slot: UnsafeCell<Slot>,
+    other_slots: Vec<UnsafeCell<Slot>>,
 }
 
-// SAFETY: Kotlin gives each lane to one thread.
+// SAFETY: Kotlin gives each slot to one thread.
 unsafe impl Sync for Planned {}
 
 impl Planned {
     fn handle(plan: Plan<'static>) -> Handle<Self> {
-        let other_lanes = (1..plan.threads()).map(|number| Lane::new(number).into()).collect();
-        Handle::new(Self { plan, first_lane: Lane::new(0).into(), other_lanes })
+        let other_slots = (1..plan.threads()).map(|number| Slot::new(number).into()).collect();
+        Handle::new(Self { plan, first_slot: Slot::new(0).into(), other_slots })
     }
 
-    fn lane(&self, number: usize) -> *mut Lane {
-        if number == 0 { self.first_lane.get() } else { self.other_lanes[number - 1].get() }
+    fn slot(&self, number: usize) -> *mut Slot {
+        if number == 0 { self.first_slot.get() } else { self.other_slots[number - 1].get() }
     }
 }
 
@@ -115,12 +115,12 @@ natives! {
         unsafe { with_pinned(raw, &array, |first| with_pinned(raw, &array, |second| first == second)) }?
     }
 
-    fn nextPiece(_, plan: Handle<Planned>, lane: jint, scratch: Address<u8>, scratch_bytes: jint) -> jlong {
-        // SAFETY: Kotlin lends the scratch to this lane alone.
+    fn nextPiece(_, plan: Handle<Planned>, slot: jint, scratch: Address<u8>, scratch_bytes: jint) -> jlong {
+        // SAFETY: Kotlin lends the scratch to this slot alone.
         let scratch = unsafe { scratch.slice(scratch_bytes) };
-        // SAFETY: Kotlin gives each lane to one thread.
-        let lane = unsafe { &mut *plan.lane(unsigned(lane)?) };
-        let piece = plan.next_piece(lane, scratch)?;
+        // SAFETY: Kotlin gives each slot to one thread.
+        let slot = unsafe { &mut *plan.slot(unsigned(slot)?) };
+        let piece = plan.next_piece(slot, scratch)?;
         Ok(piece.map_or(0, |Piece { place, count }| (place as jlong) << 32 | count as jlong))
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn for_each<T>(
         let (items, failure) = &mut *state.lock();
         if failure.is_none() { items.next() } else { None }
     };
-    let drain = |_lane| {
+    let drain = |_slot| {
         while let Some((position, item)) = next() {
             if let Err(error) = work(item) {
                 let failure = &mut state.lock().1;

@@ -1,7 +1,7 @@
 //! The threads that help with parallel calls. The whole process shares them, and each ends after a second of rest.
 //!
-//! A caller posts an offer of numbered lanes, and works on lane 0 itself. An idle worker takes the next lane of an
-//! offer. When the caller has finished, it withdraws the lanes that nobody took, and waits for those that were taken.
+//! A caller posts an offer of numbered slots, and works on slot 0 itself. An idle worker takes the next slot of an
+//! offer. When the caller has finished, it withdraws the slots that nobody took, and waits for those that were taken.
 //! So no call depends on a worker being free: calls may nest, and many callers do not multiply the threads.
 
 use std::any::Any;
@@ -36,22 +36,22 @@ struct Offer {
     call: Arc<Call>,
     work: Work<'static>,
     /// Those that are not taken. It is never empty.
-    lanes: std::ops::Range<usize>,
+    slots: std::ops::Range<usize>,
 }
 
 struct Call {
     caller: Thread,
-    /// The lanes that workers have taken and not finished.
+    /// The slots that workers have taken and not finished.
     running: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     is_interrupted: Arc<AtomicBool>,
     is_critical: bool,
 }
 
-/// Calls `work(0)` on this thread, and `work(lane)` on a worker for as many of the lanes `1..lanes` as get one in time.
-/// Any lane must therefore be able to finish the job alone. When this returns or panics, no lane is running.
-pub(crate) fn run(lanes: usize, work: Work<'_>) {
-    if lanes <= 1 {
+/// Calls `work(0)` on this thread, and `work(slot)` on a worker for as many of the slots `1..slots` as get one in time.
+/// Any slot must therefore be able to finish the job alone. When this returns or panics, no slot is running.
+pub(crate) fn run(slots: usize, work: Work<'_>) {
+    if slots <= 1 {
         return work(0);
     }
     let call = Arc::new(Call {
@@ -63,10 +63,10 @@ pub(crate) fn run(lanes: usize, work: Work<'_>) {
     });
     {
         let _withdraw = Withdraw(&call);
-        // SAFETY: a worker uses `work` only between taking a lane and counting it as finished. Dropping `_withdraw`,
-        // also during a panic, removes the offer and waits for those lanes, before the borrow ends.
+        // SAFETY: a worker uses `work` only between taking a slot and counting it as finished. Dropping `_withdraw`,
+        // also during a panic, removes the offer and waits for those slots, before the borrow ends.
         let lent = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) };
-        post(Offer { call: Arc::clone(&call), work: lent, lanes: 1..lanes });
+        post(Offer { call: Arc::clone(&call), work: lent, slots: 1..slots });
         work(0);
     }
     if let Some(payload) = call.panic.lock().take() {
@@ -76,7 +76,7 @@ pub(crate) fn run(lanes: usize, work: Work<'_>) {
 
 /// Starts workers only until there are as many as this one offer can use.
 fn post(offer: Offer) {
-    let wanted = offer.lanes.len();
+    let wanted = offer.slots.len();
     let mut pool = POOL.lock();
     pool.offers.push(offer);
     HAS_OFFERS.store(true, Ordering::Relaxed);
@@ -114,7 +114,7 @@ impl Drop for Withdraw<'_> {
 fn serve() {
     let mut pool = POOL.lock();
     loop {
-        let Some((call, work, lane)) = pool.take_lane() else {
+        let Some((call, work, slot)) = pool.take_slot() else {
             if OFFER_POSTED.wait_for(&mut pool, REST).timed_out() && pool.offers.is_empty() {
                 pool.workers -= 1;
                 return;
@@ -123,7 +123,7 @@ fn serve() {
         };
         drop(pool);
         let help =
-            || interrupt::following(&call.is_interrupted, || critical::with(call.is_critical, || work(lane)));
+            || interrupt::following(&call.is_interrupted, || critical::with(call.is_critical, || work(slot)));
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(help)) {
             *call.panic.lock() = Some(payload);
         }
@@ -137,12 +137,12 @@ fn serve() {
 }
 
 impl Pool {
-    fn take_lane(&mut self) -> Option<(Arc<Call>, Work<'static>, usize)> {
+    fn take_slot(&mut self) -> Option<(Arc<Call>, Work<'static>, usize)> {
         let offer = self.offers.first_mut()?;
-        let lane = offer.lanes.next()?;
+        let slot = offer.slots.next()?;
         offer.call.running.fetch_add(1, Ordering::Relaxed);
-        let taken = (Arc::clone(&offer.call), offer.work, lane);
-        if offer.lanes.is_empty() {
+        let taken = (Arc::clone(&offer.call), offer.work, slot);
+        if offer.slots.is_empty() {
             self.offers.remove(0);
             HAS_OFFERS.store(!self.offers.is_empty(), Ordering::Relaxed);
         }
@@ -164,7 +164,7 @@ mod tests {
 
     use super::*;
 
-    /// Holds lane 0 until a worker has come, or has had a fair chance to while other tests keep the workers busy.
+    /// Holds slot 0 until a worker has come, or has had a fair chance to while other tests keep the workers busy.
     fn wait_for(flag: &AtomicBool) {
         let start = Instant::now();
         while !flag.load(Ordering::SeqCst) && start.elapsed() < Duration::from_secs(120) {
@@ -176,8 +176,8 @@ mod tests {
     fn a_panic_on_a_worker_reaches_the_caller() {
         let came = AtomicBool::new(false);
         let outcome = panic::catch_unwind(|| {
-            run(2, &|lane| {
-                if lane == 0 {
+            run(2, &|slot| {
+                if slot == 0 {
                     return wait_for(&came);
                 }
                 came.store(true, Ordering::SeqCst);
@@ -190,8 +190,8 @@ mod tests {
     #[test]
     fn a_worker_is_in_the_critical_section_of_its_caller() {
         let came = AtomicBool::new(false);
-        let work = |lane| {
-            if lane == 0 {
+        let work = |slot| {
+            if slot == 0 {
                 return wait_for(&came);
             }
             came.store(true, Ordering::SeqCst);
@@ -205,18 +205,18 @@ mod tests {
     fn many_callers_with_nested_calls_share_a_few_workers() {
         let helpers = Mutex::new(HashSet::new());
         let finished = AtomicUsize::new(0);
-        let inner = |lane| {
-            if lane == 0 {
+        let inner = |slot| {
+            if slot == 0 {
                 thread::sleep(Duration::from_micros(200));
                 finished.fetch_add(1, Ordering::Relaxed);
             } else {
                 helpers.lock().insert(thread::current().id());
             }
         };
-        let outer = |lane| {
-            run(4, &|inner_lane| {
-                if lane == 0 {
-                    inner(inner_lane)
+        let outer = |slot| {
+            run(4, &|inner_slot| {
+                if slot == 0 {
+                    inner(inner_slot)
                 }
             })
         };

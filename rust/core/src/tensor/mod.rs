@@ -34,7 +34,7 @@ pub(crate) use self::extents::Holder;
 use self::given::Given;
 use self::inputs::Summary;
 pub use self::mapping::FileRange;
-pub use self::plan::{Lane, Output, Piece, Plan};
+pub use self::plan::{Output, Piece, Plan, Slot};
 pub(crate) use self::preparing::{ReadAhead, Usage};
 pub(crate) use self::stored::Stored;
 use crate::catalog::Metadata;

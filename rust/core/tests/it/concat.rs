@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tensormap::bridge::{self, Lane, Plan};
+use tensormap::bridge::{self, Plan, Slot};
 use tensormap::{Checkpoint, CheckpointWriter, DType, ErrorKind, Selection, Tensor, WriteOptions};
 
 use crate::support::*;
@@ -39,8 +39,8 @@ fn gather_in_pieces(tensor: &Tensor, rows: &[u64]) -> Vec<f32> {
     let plan = Plan::rows(tensor, rows.into()).unwrap();
     let mut all = vec![f32::NAN; plan.count()];
     let mut scratch = vec![0f32; Plan::SCRATCH_BYTES / 4];
-    let mut lane = Lane::new(0);
-    while let Some(piece) = plan.next_piece(&mut lane, bytemuck::cast_slice_mut(&mut scratch)).unwrap() {
+    let mut slot = Slot::new(0);
+    while let Some(piece) = plan.next_piece(&mut slot, bytemuck::cast_slice_mut(&mut scratch)).unwrap() {
         all[piece.place..][..piece.count].copy_from_slice(&scratch[..piece.count]);
     }
     all

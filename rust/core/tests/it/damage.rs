@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tensormap::bridge::{self, Lane, Output, Plan};
+use tensormap::bridge::{self, Output, Plan, Slot};
 use tensormap::{
     Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, Selection, Tensor, WriteOptions,
     convert,
@@ -68,15 +68,15 @@ fn all_bytes(tensor: &Tensor) -> Result<()> {
     tensor.read_bytes(0, &mut vec![0; tensor.size_in_bytes() as usize])
 }
 
-/// As Kotlin fills an array, with the lanes taking turns.
+/// As Kotlin fills an array, with the slots taking turns.
 fn all_pieces(tensor: &Tensor) -> Result<()> {
     let plan = Plan::range(tensor, Output::Floats, 0, tensor.element_count() as usize)?;
-    let lane = |number| (Lane::new(number), vec![0f32; Plan::SCRATCH_BYTES / 4]);
-    let mut lanes: Vec<_> = (0..plan.threads()).map(lane).collect();
+    let slot = |number| (Slot::new(number), vec![0f32; Plan::SCRATCH_BYTES / 4]);
+    let mut slots: Vec<_> = (0..plan.threads()).map(slot).collect();
     let mut count = 0;
     while count < plan.count() {
-        for (lane, scratch) in &mut lanes {
-            count += plan.next_piece(lane, bytemuck::cast_slice_mut(scratch))?.map_or(0, |piece| piece.count);
+        for (slot, scratch) in &mut slots {
+            count += plan.next_piece(slot, bytemuck::cast_slice_mut(scratch))?.map_or(0, |piece| piece.count);
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tensormap::bridge::{Lane, Plan};
+use tensormap::bridge::{Plan, Slot};
 use tensormap::{Checkpoint, DType, tenso};
 
 use crate::support::*;
@@ -45,8 +45,8 @@ fn any_number_of_random_rows_of_a_deflated_array_take_one_pass() {
         let plan = Plan::rows(&tensor, rows.into()).unwrap();
         let mut scratch = vec![0f32; Plan::SCRATCH_BYTES / 4];
         let in_pieces = source.passes(|| {
-            let mut lane = Lane::new(0);
-            while plan.next_piece(&mut lane, bytemuck::cast_slice_mut(&mut scratch)).unwrap().is_some() {}
+            let mut slot = Slot::new(0);
+            while plan.next_piece(&mut slot, bytemuck::cast_slice_mut(&mut scratch)).unwrap().is_some() {}
         });
         assert!(at_once <= 1.0 && in_pieces <= 1.0, "{count} rows take {at_once} and {in_pieces} passes");
     }

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
-use tensormap::bridge::{Lane, Output, Plan};
+use tensormap::bridge::{Output, Plan, Slot};
 use tensormap::{Checkpoint, CheckpointWriter, DType, OpenOptions, ReadMethod, Tensor, WriteOptions};
 
 use crate::support::*;
@@ -159,21 +159,21 @@ fn filled(plan: &Plan) -> Vec<u32> {
     values
 }
 
-/// Runs the plan as Kotlin does, with its lanes taking turns at random.
+/// Runs the plan as Kotlin does, with its slots taking turns at random.
 fn in_pieces(plan: &Plan, random: &mut Rng) -> Vec<u32> {
     let mut values = vec![UNWRITTEN; plan.count()];
-    let mut lanes: Vec<_> =
-        (0..plan.threads()).map(|lane| (Lane::new(lane), vec![0u32; Plan::SCRATCH_BYTES / 4])).collect();
+    let mut slots: Vec<_> =
+        (0..plan.threads()).map(|slot| (Slot::new(slot), vec![0u32; Plan::SCRATCH_BYTES / 4])).collect();
     let mut copied = 0;
-    while !lanes.is_empty() {
-        let turn = random.usize(..lanes.len());
-        let (lane, scratch) = &mut lanes[turn];
-        match plan.next_piece(lane, bytemuck::cast_slice_mut(scratch)).unwrap() {
+    while !slots.is_empty() {
+        let turn = random.usize(..slots.len());
+        let (slot, scratch) = &mut slots[turn];
+        match plan.next_piece(slot, bytemuck::cast_slice_mut(scratch)).unwrap() {
             Some(piece) => {
                 values[piece.place..][..piece.count].copy_from_slice(&scratch[..piece.count]);
                 copied += piece.count;
             }
-            None => drop(lanes.remove(turn)),
+            None => drop(slots.remove(turn)),
         }
     }
     assert_eq!(copied, values.len());

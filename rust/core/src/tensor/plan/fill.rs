@@ -78,10 +78,10 @@ impl Plan<'_> {
             tasks.zip(dst[start * item_bytes..end * item_bytes].chunks_mut(self.task_items * item_bytes)),
         );
         let claim =
-            |lane| if self.starts_at_the_end(lane) { tasks.lock().next_back() } else { tasks.lock().next() };
+            |slot| if self.starts_at_the_end(slot) { tasks.lock().next_back() } else { tasks.lock().next() };
         let failures = Mutex::new(Vec::<(usize, Error)>::new());
-        let work = |lane| {
-            while let Some((first, dst)) = claim(lane) {
+        let work = |slot| {
+            while let Some((first, dst)) = claim(slot) {
                 if let Err(error) = self.fill_task(first, dst).and_then(|()| interrupt::check()) {
                     failures.lock().push((first, error));
                     tasks.lock().by_ref().for_each(drop);

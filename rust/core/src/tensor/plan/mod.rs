@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 pub use self::decoding::Output;
 use self::decoding::{Blocks, Decoding, MAX_BLOCK_ITEMS};
-pub use self::pieces::{Lane, Piece};
+pub use self::pieces::{Piece, Slot};
 use self::request::Request;
 use self::sources::{Source, Sources};
 use super::digests::{ANY_BYTES, DigestPass, SMALL_BYTES};
@@ -59,7 +59,7 @@ pub struct Plan<'a> {
     digest: DigestCheck<'a>,
     /// Whether a row of a gather was not cached, and so all of them have been prefetched.
     is_cold: AtomicBool,
-    /// The positions that no [`Lane`] has claimed.
+    /// The positions that no [`Slot`] has claimed.
     unclaimed: Mutex<Range<usize>>,
 }
 
@@ -185,11 +185,11 @@ impl<'a> Plan<'a> {
         self.tensor.summary.reads_only_the_disk
     }
 
-    /// Whether `lane` takes its tasks from the end. The helpers of a gather do, so that each core writes the same part
+    /// Whether `slot` takes its tasks from the end. The helpers of a gather do, so that each core writes the same part
     /// of a reused destination every time, and need not fetch it from another's cache. A range is read in order, and
     /// so are rows that were prefetched, since they arrive in that order.
-    fn starts_at_the_end(&self, lane: usize) -> bool {
-        lane > 0 && matches!(self.request, Request::Rows { .. }) && !self.is_cold.load(Ordering::Relaxed)
+    fn starts_at_the_end(&self, slot: usize) -> bool {
+        slot > 0 && matches!(self.request, Request::Rows { .. }) && !self.is_cold.load(Ordering::Relaxed)
     }
 
     /// Whether it can take long enough for an interrupt to matter.

@@ -1,7 +1,7 @@
 //! Runs a plan a piece at a time, for a destination that only the caller can write.
 //!
-//! Each of the caller's threads has a *lane*, numbered from zero, and scratch memory. It asks for the next piece, copies
-//! that from the start of the scratch to its place, and asks again. The lanes share the plan's tasks, so any one of them
+//! Each of the caller's threads has a *slot*, numbered from zero, and scratch memory. It asks for the next piece, copies
+//! that from the start of the scratch to its place, and asks again. The slots share the plan's tasks, so any one of them
 //! finishes the read alone if the others never start.
 
 use std::ops::Range;
@@ -25,7 +25,7 @@ pub struct Piece {
 }
 
 /// One thread's progress through one plan.
-pub struct Lane {
+pub struct Slot {
     number: usize,
     cursor: Cursor,
     /// The positions of the items in the scratch, and how many places they have gone to.
@@ -35,7 +35,7 @@ pub struct Lane {
     _padding: [u64; 8],
 }
 
-impl Lane {
+impl Slot {
     /// `number` is below the plan's [`threads`](Plan::threads).
     pub fn new(number: usize) -> Self {
         Self { number, cursor: Cursor::default(), latest: 0..0, repeats: 0, _padding: [0; 8] }
@@ -43,15 +43,15 @@ impl Lane {
 }
 
 impl Plan<'_> {
-    /// The scratch memory that a lane needs: room for a piece, and for the stage behind it.
+    /// The scratch memory that a slot needs: room for a piece, and for the stage behind it.
     pub const SCRATCH_BYTES: usize = DECODED_PIECE_BYTES + SCRATCH_BYTES;
 
-    /// Puts the next piece for `lane` at the start of `scratch`. `None` means that no work is left for it. After an
-    /// error, no lane starts another task.
+    /// Puts the next piece for `slot` at the start of `scratch`. `None` means that no work is left for it. After an
+    /// error, no slot starts another task.
     ///
-    /// A lane must get the same `scratch` each time, unchanged, and aligned for the items.
-    pub fn next_piece(&self, lane: &mut Lane, scratch: &mut [u8]) -> Result<Option<Piece>> {
-        let Lane { number, cursor, latest, repeats, .. } = lane;
+    /// A slot must get the same `scratch` each time, unchanged, and aligned for the items.
+    pub fn next_piece(&self, slot: &mut Slot, scratch: &mut [u8]) -> Result<Option<Piece>> {
+        let Slot { number, cursor, latest, repeats, .. } = slot;
         if self.request.is_sorted_gather()
             && latest.start < latest.end
             && let Some(place) = self.request.place(latest.start, *repeats)
@@ -95,12 +95,12 @@ impl Plan<'_> {
     }
 
     /// It is empty if none is left.
-    fn claim_task(&self, lane: usize) -> Range<usize> {
+    fn claim_task(&self, slot: usize) -> Range<usize> {
         let mut unclaimed = self.unclaimed.lock();
         let Range { start, end } = *unclaimed;
         if start == end {
             0..0
-        } else if self.starts_at_the_end(lane) {
+        } else if self.starts_at_the_end(slot) {
             unclaimed.end = (end - 1) / self.task_items * self.task_items;
             unclaimed.end..end
         } else {

@@ -16,7 +16,7 @@ internal object NativeRead {
 
     @JvmStatic external fun planLongRows(tensor: Long, rows: LongArray): Long
 
-    /** How many lanes the plan has. */
+    /** How many slots the plan has. */
     @JvmStatic external fun threads(plan: Long): Int
 
     @JvmStatic external fun fill(plan: Long, address: Long)
@@ -28,5 +28,5 @@ internal object NativeRead {
     @JvmStatic external fun pinsInPlace(array: Any): Boolean
 
     /** Puts a piece at the start of the scratch. Returns its place in the high half and its count in the low one, or 0 at the end. */
-    @JvmStatic external fun nextPiece(plan: Long, lane: Int, scratch: Long, scratchBytes: Int): Long
+    @JvmStatic external fun nextPiece(plan: Long, slot: Int, scratch: Long, scratchBytes: Int): Long
 }

@@ -118,11 +118,11 @@ internal class TensorReader(private val handle: NativeHandle, private val descri
         val holdsTheItems = dst !is Buffer && dst !is IntArray
         if (holdsTheItems && Pinning.isAllowed(count) && NativeRead.fillPinned(plan, dst, dstOffset)) return
         // A direct buffer may be confined to this thread by its Arena.
-        val lanes = if (dst is Buffer && dst.isDirect) 1 else NativeRead.threads(plan)
-        if (lanes > 1) {
-            Workers.copyInLanes(plan, lanes, dst, dstOffset, description.name)
+        val slots = if (dst is Buffer && dst.isDirect) 1 else NativeRead.threads(plan)
+        if (slots > 1) {
+            Workers.copyInSlots(plan, slots, dst, dstOffset, description.name)
         } else {
-            copyPieces(plan, lane = 0, dst, dstOffset, description.name)
+            copyPieces(plan, slot = 0, dst, dstOffset, description.name)
         }
     }
 
@@ -154,13 +154,13 @@ private const val SHORT_ROW_FLOATS = 1024
 /** How long a read goes on once its thread is seen to be interrupted. A short one therefore ends normally, as in the core. */
 private const val GRACE_NANOS = 10_000_000L
 
-/** Copies the pieces of one lane of [plan] to their places in [dst], which count from [dstOffset]. [caller] made the read. */
-internal fun copyPieces(plan: Long, lane: Int, dst: Any, dstOffset: Int, tensorName: String, caller: Thread = Thread.currentThread()) {
+/** Copies the pieces of one slot of [plan] to their places in [dst], which count from [dstOffset]. [caller] made the read. */
+internal fun copyPieces(plan: Long, slot: Int, dst: Any, dstOffset: Int, tensorName: String, caller: Thread = Thread.currentThread()) {
     Scratch.use { scratch ->
         var wasInterrupted = false
         var deadline = 0L
         while (true) {
-            val piece = NativeRead.nextPiece(plan, lane, scratch.address, Scratch.BYTES)
+            val piece = NativeRead.nextPiece(plan, slot, scratch.address, Scratch.BYTES)
             if (piece == 0L) break
             val place = (piece ushr Int.SIZE_BITS).toInt()
             scratch.copyTo(dst, dstOffset + place, count = piece.toInt(), tensorName)
