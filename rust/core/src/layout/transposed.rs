@@ -10,7 +10,7 @@ use super::runs::{Axis, Runs};
 use crate::error::Result;
 use crate::kernels::scalar::transpose;
 use crate::kernels::{Routines, Transposition};
-use crate::store::{ByteRows, Lender, ReadAt, checked_range};
+use crate::store::{ByteRows, ReadAt, SourceReader, checked_range};
 use crate::support::scratch::SCRATCH_BYTES;
 
 /// The most of a stored row that a band takes.
@@ -48,7 +48,7 @@ impl Transposed {
     }
 
     /// Fills `dst` with `rows` rows of one matrix, or with a part of one row. It starts at `offset` of the result.
-    fn read_band(&self, lender: &Lender, offset: u64, rows: usize, dst: &mut [u8]) -> Result<()> {
+    fn read_band(&self, reader: &SourceReader, offset: u64, rows: usize, dst: &mut [u8]) -> Result<()> {
         let item_bytes = self.runs.run_bytes as usize;
         let dst_step = dst.len() / rows;
         let columns = dst_step / item_bytes;
@@ -59,7 +59,7 @@ impl Transposed {
         for first in (0..columns).step_by(tile_columns) {
             let count = tile_columns.min(columns - first);
             let tile = ByteRows { start: start + first as u64 * step, length, step, count };
-            lender.lend(tile, |src, src_step| {
+            reader.borrow_rows(tile, |src, src_step| {
                 let shape = Transposition { rows: count, columns: rows, src_step, dst_step };
                 (self.turn)(src, shape, &mut dst[first * item_bytes..]);
             })?;
@@ -76,7 +76,7 @@ impl ReadAt for Transposed {
     fn read_at(&self, offset: u64, mut dst: &mut [u8]) -> Result<()> {
         let Range { start: mut offset, end } =
             checked_range("a read", offset, dst.len() as u64, self.size())?;
-        let lender = Lender::new(&*self.source, self.source.on_disk().as_ref());
+        let reader = SourceReader::new(&*self.source, self.source.on_disk().as_ref());
         let item_bytes = self.runs.run_bytes;
         let row_bytes = self.rows.result_step;
         while offset < end {
@@ -95,7 +95,7 @@ impl ReadAt for Transposed {
             if is_in_an_item {
                 self.source.read_at(self.runs.locate(offset), part)?;
             } else {
-                self.read_band(&lender, offset, rows as usize, part)?;
+                self.read_band(&reader, offset, rows as usize, part)?;
             }
             offset += bytes;
         }

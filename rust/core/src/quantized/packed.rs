@@ -145,7 +145,7 @@ impl Packed {
 
     fn read_tiled(&self, dtype: DType, tile: &Tile, dst: &mut [f32]) -> Result<()> {
         let mut bytes = vec![0; dst.len()];
-        self.tensor.lender().lend(self.tiles_of(tile), |src, step| {
+        self.tensor.reader().borrow_rows(self.tiles_of(tile), |src, step| {
             for (row, bytes) in tile.rows.clone().zip(bytes.chunks_mut(tile.width())) {
                 let band = (row / TILE_ROWS - tile.rows.start / TILE_ROWS) as usize;
                 let in_tile = row % 32 * 16 + row % TILE_ROWS / 32 * TILE_COLUMNS;
@@ -216,7 +216,7 @@ impl Packed {
     fn read_in_pieces(&self, tile: &Tile, dst: &mut [f32], finish: impl Fn(&Tile, &mut [f32])) -> Result<()> {
         let unpack = self.unpacker()?;
         let whole = self.stored_tile(tile);
-        let outcome = self.tensor.lender().lend(self.bytes_of(tile), |src, step| {
+        let outcome = self.tensor.reader().borrow_rows(self.bytes_of(tile), |src, step| {
             let mut rest = &mut *dst;
             for piece in tile.pieces(PIECE_FLOATS) {
                 let dst = piece.split_off(&mut rest);

@@ -114,7 +114,7 @@ impl MappedReads {
         }
     }
 
-    /// Lends `visit` the bytes of `range`, and says whether they were the file's. If not, [`suits`](Self::suits) says no
+    /// Gives `visit` the bytes of `range`, and says whether they were the file's. If not, [`suits`](Self::suits) says no
     /// from now on, and a positional read gives the true bytes or the true error.
     #[inline]
     pub(crate) fn read(&self, range: Range<u64>, visit: impl FnOnce(&[u8])) -> bool {

@@ -6,12 +6,12 @@
 mod disk;
 mod disk_file;
 mod disk_reads;
-mod lending;
 mod mapped_reads;
 mod memory;
 mod pool;
 mod read_at;
 mod remote;
+mod source_reader;
 mod spill;
 mod truncation;
 mod unchanged;
@@ -23,13 +23,13 @@ use std::time::Duration;
 
 pub(crate) use self::disk::Disk;
 pub(crate) use self::disk_file::{DiskFile, DiskRange};
-pub(crate) use self::lending::{ByteRows, Lender};
 pub(crate) use self::mapped_reads::MappedReads;
 pub use self::mapped_reads::ReadMethod;
 pub use self::memory::Source;
 pub(crate) use self::memory::{Memory, Supplied};
 pub(crate) use self::read_at::{ReadAt, Slice, checked_range, read_each};
 pub(crate) use self::remote::{KeptBytes, RemoteFile};
+pub(crate) use self::source_reader::{ByteRows, SourceReader};
 pub(crate) use self::spill::SpillFile;
 use crate::error::Result;
 

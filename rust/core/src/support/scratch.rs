@@ -11,7 +11,7 @@ thread_local! {
     static IDLE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Lends `work` [`SCRATCH_BYTES`] page-aligned bytes with leftover contents. Calls may nest.
+/// Gives `work` [`SCRATCH_BYTES`] page-aligned bytes with leftover contents. Calls may nest.
 #[inline]
 pub(crate) fn with_scratch<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
     let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();

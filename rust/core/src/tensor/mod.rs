@@ -42,7 +42,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::layout::Elements;
 use crate::shard::{Settings, Shared};
-use crate::store::{DiskRange, Lender, ReadAt};
+use crate::store::{DiskRange, ReadAt, SourceReader};
 
 /// A tensor, or a view of one. It holds no data, is cheap to clone, and may be shared by threads.
 ///
@@ -173,10 +173,10 @@ impl Tensor {
         }
     }
 
-    /// Lends its row-major bytes to kernels.
+    /// Reads its row-major bytes, from the mapping where that suits.
     #[inline]
-    pub(crate) fn lender(&self) -> Lender<'_> {
-        Lender::new(&*self.bytes, self.on_disk.as_ref())
+    pub(crate) fn reader(&self) -> SourceReader<'_> {
+        SourceReader::new(&*self.bytes, self.on_disk.as_ref())
     }
 
     /// Its row-major, little-endian bytes.

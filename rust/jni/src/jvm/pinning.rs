@@ -10,7 +10,7 @@ use tensormap::bridge;
 use super::deferred::make_deferred_calls;
 use crate::entry::{Failure, Result};
 
-/// Lends `work` the address of the first element of `array`, in a JNI critical section.
+/// Gives `work` the address of the first element of `array`, in a JNI critical section.
 ///
 /// It uses the `sys` layer, since the crate's form makes further JNI calls, which show in the time of a row and may not nest.
 ///

@@ -87,7 +87,7 @@ impl Reader<'_> {
     fn read(&self, tile: &Tile, dst: &mut [u8]) -> Result<()> {
         let codes = &self.weight.codes;
         let rows = codes.bytes_of(tile);
-        let outcome = codes.tensor.lender().lend(rows, |src, step| match self.order {
+        let outcome = codes.tensor.reader().borrow_rows(rows, |src, step| match self.order {
             Order::AlongRows { is_signed } => self.copy_rows(src, step, rows.length, is_signed, tile, dst),
             Order::DownColumns => self.transpose_words(src, step, tile, dst),
             Order::InNibbles(order) => self.transpose_nibbles(src, step, order, tile, dst),

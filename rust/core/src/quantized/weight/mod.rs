@@ -211,7 +211,7 @@ impl Weight {
         let scales = self.scales.read(&blocks)?;
         let [first, group] = self.group_lengths(tile);
         let rows = self.codes.bytes_of(tile);
-        self.codes.tensor.lender().lend(rows, |codes, step| {
+        self.codes.tensor.reader().borrow_rows(rows, |codes, step| {
             for (number, (row, sum)) in tile.rows.clone().zip(sums.iter_mut()).enumerate() {
                 let block_row = (self.grid.block_row_of(row) - blocks.rows.start) as usize;
                 let scales = &scales[block_row * blocks.width()..][..blocks.width()];

@@ -50,7 +50,7 @@ impl Weight {
         let shift = (tile.rows.start * u64::from(bits) % 32) as u32;
         let rows: Vec<_> = block_rows.iter().map(|row| (row - factors.blocks.rows.start) as usize).collect();
         let factors = Factors { zeros: &factors.zeros, scales: &factors.scales, biases: &[] };
-        self.codes.tensor.lender().lend(self.codes.bytes_of(tile), |bytes, step| {
+        self.codes.tensor.reader().borrow_rows(self.codes.bytes_of(tile), |bytes, step| {
             kernel(WordFields { bytes, step, shift, bits }, factors, &rows, dst);
         })
     }
@@ -73,7 +73,7 @@ impl Weight {
         let kernel = Routines::get().rescaled_nibbles;
         let [_, group] = self.group_lengths(tile);
         let rows = self.codes.bytes_of(tile);
-        self.codes.tensor.lender().lend(rows, |codes, step| {
+        self.codes.tensor.reader().borrow_rows(rows, |codes, step| {
             for (number, (dst, block_row)) in dst.chunks_mut(tile.width()).zip(block_rows).enumerate() {
                 let factors = factors.starting_at(*block_row, factors.blocks.columns.start);
                 kernel(&codes[number * step..][..rows.length], nibbles, group, factors, dst);

@@ -63,7 +63,7 @@ fn try_sum(
             }
         };
         let stored = Tile { rows: columns, columns: band.clone() };
-        if !job.matrix.try_lend_as_stored(&job.lender, &stored, matches!(job.form, Form::Floats), add)? {
+        if !job.matrix.try_lend_as_stored(&job.reader, &stored, matches!(job.form, Form::Floats), add)? {
             return Ok(false);
         }
     }

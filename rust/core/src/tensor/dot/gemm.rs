@@ -80,13 +80,13 @@ impl Batch<'_, '_> {
         scratch: &mut [u8],
         sums: &mut [Line],
     ) -> Result<bool> {
-        let Job { matrix, lender, form, .. } = self.job;
+        let Job { matrix, reader, form, .. } = self.job;
         for columns in pieces(columns, self.tile_width()) {
             let first_column = columns.start as usize;
             let tile = Tile { rows: rows.clone(), columns };
             let add =
                 |weights: Rows| self.kernel.add_products(weights, first_column, self.panels, scratch, sums);
-            if !matrix.try_lend(lender, &tile, form, add)? {
+            if !matrix.try_borrow_rows(reader, &tile, form, add)? {
                 return Ok(false);
             }
         }

@@ -58,7 +58,7 @@ fn with_kernel(job: &Job, kernel: impl Fn(Rows, usize, usize, &mut [f64]) + Sync
             }
         };
         // Each attempt writes over the sums of the one before.
-        while !job.matrix.try_lend(&job.lender, tile, &job.form, &mut multiply)? {}
+        while !job.matrix.try_borrow_rows(&job.reader, tile, &job.form, &mut multiply)? {}
         Ok(())
     })
 }

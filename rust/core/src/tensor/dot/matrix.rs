@@ -4,7 +4,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::{Precision, Routines, Rows, Transposition};
 use crate::layout::StoredMatrix;
-use crate::store::{ByteRows, DiskRange, Lender};
+use crate::store::{ByteRows, DiskRange, SourceReader};
 use crate::support::scratch::with_scratch;
 use crate::tensor::{CodeSpans, Derivation, Kind, Shortcut, Tensor, Tile};
 
@@ -68,8 +68,8 @@ impl<'a> Matrix<'a> {
         self.derivation.is_some()
     }
 
-    pub(super) fn lender(&self) -> Lender<'_> {
-        Lender::new(&*self.stored.bytes, self.on_disk.as_ref())
+    pub(super) fn reader(&self) -> SourceReader<'_> {
+        SourceReader::new(&*self.stored.bytes, self.on_disk.as_ref())
     }
 
     /// That of its derivation, if the view is a rectangle of that.
@@ -107,17 +107,17 @@ impl<'a> Matrix<'a> {
     /// Lends `visit` a tile of the view. Unless it is stored in `form`, it must fit the scratch.
     ///
     /// If the result is false, the bytes may have been wrong: the caller must undo what `visit` did, and ask again.
-    pub(super) fn try_lend(
+    pub(super) fn try_borrow_rows(
         &self,
-        lender: &Lender,
+        reader: &SourceReader,
         tile: &Tile,
         form: &Form,
         visit: impl FnOnce(Rows),
     ) -> Result<bool> {
         match form {
-            Form::Stored => self.try_lend_as_stored(lender, tile, false, visit),
-            Form::Floats if !self.is_transposed => self.try_lend_as_stored(lender, tile, true, visit),
-            Form::Floats => self.try_lend_as_stored(lender, &self.as_stored(tile), true, |stored| {
+            Form::Stored => self.try_lend_as_stored(reader, tile, false, visit),
+            Form::Floats if !self.is_transposed => self.try_lend_as_stored(reader, tile, true, visit),
+            Form::Floats => self.try_lend_as_stored(reader, &self.as_stored(tile), true, |stored| {
                 with_transposed(stored, visit);
             }),
             Form::CodeSpans(spans) => with_scratch(|scratch| {
@@ -131,10 +131,10 @@ impl<'a> Matrix<'a> {
     }
 
     /// Lends `visit` a tile of the stored rows and columns: its bytes, or if `decodes` its floats. The result is as that of
-    /// [`try_lend`](Self::try_lend).
+    /// [`try_borrow_rows`](Self::try_borrow_rows).
     pub(super) fn try_lend_as_stored(
         &self,
-        lender: &Lender,
+        reader: &SourceReader,
         tile: &Tile,
         decodes: bool,
         visit: impl FnOnce(Rows),
@@ -145,13 +145,13 @@ impl<'a> Matrix<'a> {
         let start = self.bytes_in(self.first_element_of(tile));
         let stored = ByteRows { start, length, step: self.bytes_in(self.stored.row_step), count };
         if !decodes || self.dtype == DType::F32 {
-            return lender
-                .try_lend(stored, |bytes, step| visit(Rows { bytes, length, step, count, columns }));
+            return reader
+                .try_borrow_rows(stored, |bytes, step| visit(Rows { bytes, length, step, count, columns }));
         }
         let decode = self.tensor.float_decoder()?;
         with_scratch(|scratch| {
             let floats = &mut bytemuck::cast_slice_mut(scratch)[..count * columns];
-            let is_true = lender.try_lend(stored, |bytes, step| {
+            let is_true = reader.try_borrow_rows(stored, |bytes, step| {
                 for (row, floats) in floats.chunks_mut(columns).enumerate() {
                     decode(&bytes[row * step..][..length], floats);
                 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::matrix::{Form, Matrix};
 use crate::error::Result;
 use crate::kernels::{Line, PANEL_VECTORS, Routines, Transposition, Vectors};
-use crate::store::Lender;
+use crate::store::SourceReader;
 use crate::support::parallel;
 use crate::support::scratch::with_scratch_of;
 
@@ -24,7 +24,7 @@ pub(super) struct Results<'a> {
 pub(super) struct Job<'a> {
     pub matrix: &'a Matrix<'a>,
     pub form: Form<'a>,
-    pub lender: Lender<'a>,
+    pub reader: SourceReader<'a>,
     pub rows: Range<u64>,
     pub x: Vectors<'a>,
     pub threads: usize,
@@ -42,7 +42,7 @@ impl<'a> Job<'a> {
         let work = ((rows.end - rows.start) * x.count as u64).saturating_mul(matrix.columns);
         let threads = if matrix.is_sequential() { 1 } else { matrix.tensor.threads() as u64 };
         let threads = threads.min(work.div_ceil(WORK_FOR_A_THREAD)) as usize;
-        Self { matrix, form, lender: matrix.lender(), rows, x, threads, results: Mutex::new(results) }
+        Self { matrix, form, reader: matrix.reader(), rows, x, threads, results: Mutex::new(results) }
     }
 
     /// Tasks of `least` to `most` rows, in multiples of `multiple`. Long ones come first, so that each thread reads long

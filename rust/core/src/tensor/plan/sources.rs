@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::error::Result;
-use crate::store::Lender;
+use crate::store::SourceReader;
 use crate::sys;
 use crate::tensor::digests::SMALL_BYTES;
 use crate::tensor::{Concat, Tensor};
@@ -20,7 +20,7 @@ pub(super) enum Sources<'a> {
 pub(super) struct Source<'a> {
     pub tensor: &'a Tensor,
     start: u64,
-    pub reader: Lender<'a>,
+    pub reader: SourceReader<'a>,
 }
 
 impl<'a> Sources<'a> {
@@ -97,7 +97,7 @@ impl<'a> Sources<'a> {
 impl<'a> Source<'a> {
     #[inline]
     fn new(tensor: &'a Tensor, start: u64) -> Self {
-        Self { tensor, start, reader: tensor.lender() }
+        Self { tensor, start, reader: tensor.reader() }
     }
 
     /// Where `bytes` of the plan's tensor lie for [`reader`](Self::reader).

@@ -46,13 +46,13 @@ impl ByteRows {
 }
 
 /// Reads the bytes of one source, for the length of one read.
-pub(crate) struct Lender<'a> {
+pub(crate) struct SourceReader<'a> {
     source: &'a dyn ReadAt,
     /// The guarded mapping of its file, and where the source starts there.
     mapped: Option<(Arc<MappedReads>, u64)>,
 }
 
-impl<'a> Lender<'a> {
+impl<'a> SourceReader<'a> {
     /// `on_disk` is where `source` lies, if that is known.
     #[inline]
     pub(crate) fn new(source: &'a dyn ReadAt, on_disk: Option<&DiskRange>) -> Self {
@@ -62,14 +62,14 @@ impl<'a> Lender<'a> {
 
     /// Gives `visit` the bytes of `rows`, which lie within the source, and the step from one row to the next in them.
     /// It may be called twice, and the second call must undo the first.
-    pub(crate) fn lend(&self, rows: ByteRows, mut visit: impl FnMut(&[u8], usize)) -> Result<()> {
-        while !self.try_lend(rows, &mut visit)? {}
+    pub(crate) fn borrow_rows(&self, rows: ByteRows, mut visit: impl FnMut(&[u8], usize)) -> Result<()> {
+        while !self.try_borrow_rows(rows, &mut visit)? {}
         Ok(())
     }
 
     /// Calls `visit` once with the bytes of `rows` and their step, and says whether the bytes were true. If not, the mapping has
     /// failed, and every later call reads positionally.
-    pub(crate) fn try_lend(&self, rows: ByteRows, visit: impl FnOnce(&[u8], usize)) -> Result<bool> {
+    pub(crate) fn try_borrow_rows(&self, rows: ByteRows, visit: impl FnOnce(&[u8], usize)) -> Result<bool> {
         let joined = rows.joined();
         if let Some((mapped, start)) = &self.mapped
             && (joined.count == 1 || joined.length >= MAPPED_ROW_BYTES)
