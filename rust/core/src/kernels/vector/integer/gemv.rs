@@ -87,13 +87,16 @@ fn round_span<V: Integers, M: Multiplier<V>>(
 fn dot<V: Integers, M: Multiplier<V>, L: Layout>(v: V, rows: Rows, x: &[RoundedSpan], totals: &mut [f64]) {
     let segment_bytes = SEGMENT_SPANS * L::SPAN_BYTES;
     let mut scales = [Line::ZERO; SEGMENT_SPANS];
-    totals.fill(0.0);
-    for start in (0..rows.length).step_by(segment_bytes) {
-        let length = segment_bytes.min(rows.length - start);
-        let x = &x[start / L::SPAN_BYTES..][..length.div_ceil(L::SPAN_BYTES)];
-        for (number, total) in totals.iter_mut().enumerate() {
-            *total +=
-                f64::from(dot_segment::<V, M, L>(v, &rows.row(number)[start..][..length], x, &mut scales));
+    for (number, total) in totals.iter_mut().enumerate() {
+        let (mut row, mut x) = (rows.row(number), x);
+        *total = 0.0;
+        loop {
+            let (segment, rest) = row.split_at(segment_bytes.min(row.len()));
+            *total += f64::from(dot_segment::<V, M, L>(v, segment, x, &mut scales));
+            if rest.is_empty() {
+                break;
+            }
+            (row, x) = (rest, &x[SEGMENT_SPANS..]);
         }
     }
 }

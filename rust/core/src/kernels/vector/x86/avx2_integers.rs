@@ -58,9 +58,7 @@ impl Integers for Avx2 {
             if values.len() == 2 {
                 return [_mm256_set1_ps(values[0]), _mm256_set1_ps(values[1])];
             }
-            let low = _mm256_blend_ps::<0xF0>(_mm256_set1_ps(values[0]), _mm256_set1_ps(values[1]));
-            let high = _mm256_blend_ps::<0xF0>(_mm256_set1_ps(values[2]), _mm256_set1_ps(values[3]));
-            [low, high]
+            [in_halves(values[0], values[1]), in_halves(values[2], values[3])]
         }
         fn first_eight(values: Floats) -> Floats { [values[0], _mm256_setzero_ps()] }
     }
@@ -87,10 +85,12 @@ impl Multiplier<Avx2> for Words {
 
     #[inline(always)]
     fn dot_step(v: Avx2, codes: Ints, center: u8, x: &RoundedStep) -> Ints {
-        let [even, odd] = v.even_and_odd(codes);
+        // Full bytes are stored with their sign, and are cheaper to keep so than to start the sums for.
+        let is_signed = center == 128;
+        let [even, odd] = if is_signed { v.signed_even_and_odd(codes) } else { v.even_and_odd(codes) };
         let sums =
             v.add_ints(v.dot_words(even, load(v, &x.values[0])), v.dot_words(odd, load(v, &x.values[1])));
-        if center == 0 { sums } else { v.add_ints(sums, load(v, &x.starts)) }
+        if center == 0 || is_signed { sums } else { v.add_ints(sums, load(v, &x.starts)) }
     }
 
     #[inline(always)]
@@ -123,6 +123,13 @@ impl Avx2 {
             let even = [_mm256_and_si256(bytes[0], low_bytes), _mm256_and_si256(bytes[1], low_bytes)];
             [even, [_mm256_srli_epi16::<8>(bytes[0]), _mm256_srli_epi16::<8>(bytes[1])]]
         }
+        fn signed_even_and_odd(bytes: Ints) -> [Ints; 2] {
+            let low = _mm256_xor_si256(bytes[0], _mm256_set1_epi8(i8::MIN));
+            let high = _mm256_xor_si256(bytes[1], _mm256_set1_epi8(i8::MIN));
+            let first_of_two = _mm256_set1_epi16(1);
+            let even = [_mm256_maddubs_epi16(first_of_two, low), _mm256_maddubs_epi16(first_of_two, high)];
+            [even, [_mm256_srai_epi16::<8>(low), _mm256_srai_epi16::<8>(high)]]
+        }
         fn words_minus(words: Ints, value: u8) -> Ints {
             let value = _mm256_set1_epi16(value.into());
             [_mm256_sub_epi16(words[0], value), _mm256_sub_epi16(words[1], value)]
@@ -141,4 +148,16 @@ fn in_order([mut low, mut high]: Ints) -> Ints {
         asm!("/* {0} {1} */", inout(ymm_reg) low, inout(ymm_reg) high, options(nomem, nostack, preserves_flags))
     };
     [low, high]
+}
+
+/// Four copies of `low`, and four of `high`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_halves(low: f32, high: f32) -> __m256 {
+    let mut low = _mm256_set1_ps(low);
+    let mut high = _mm256_set1_ps(high);
+    // A broadcast is a free part of a load. Left to itself, the compiler turns the two into slow shuffles.
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {0} {1} */", inout(ymm_reg) low, inout(ymm_reg) high, options(pure, nomem, nostack, preserves_flags)) };
+    _mm256_blend_ps::<0xF0>(low, high)
 }
