@@ -18,6 +18,7 @@
 //   bridge       the hidden items that the JNI bridge and the command need
 //   tenso        the public calls for Tenso packets in memory and on streams
 //   write        the checkpoint writer, casts, conversion and the content digest
+//   architectures  the table of models that convert to and from GGUF, and their tokenizers
 //   checkpoint   finds a checkpoint's files and resolves names across them; the open options
 //   quantized    weights that are stored as several tensors: a file for each scheme, and the table of them
 //   verify       checks digests
@@ -40,6 +41,7 @@
     allow(dead_code)
 )]
 
+mod architectures;
 #[doc(hidden)]
 pub mod bridge;
 mod catalog;

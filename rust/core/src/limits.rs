@@ -9,6 +9,12 @@ pub(crate) const INDEX_BYTES: u64 = 256 << 20;
 /// Bytes in a `config.json`, or another file of settings.
 pub(crate) const CONFIG_BYTES: u64 = 16 << 20;
 
+/// Bytes in one file of a tokenizer that is written to GGUF.
+pub(crate) const TOKENIZER_BYTES: u64 = 128 << 20;
+
+/// Tokens in a vocabulary that is written to GGUF.
+pub(crate) const TOKENS: u64 = 1 << 20;
+
 /// Files and folders that a conversion to a folder looks at below its source.
 pub(crate) const MODEL_FILES: usize = 1_000_000;
 

@@ -40,10 +40,7 @@ natives! {
     }
 
     fn begin(env, writer: Handle<Slot>, request: JByteArray<'local>, given_bytes: jlong) -> () {
-        let mut request = Reader::of(env, request)?;
-        let name = request.text();
-        let dtype = dtype_at(request.count());
-        let shape = request.list(|shape| shape.long() as u64);
+        let (name, dtype, shape) = described_tensor(Reader::of(env, request)?);
         let count = shape.iter().try_fold(1u64, |count, size| count.checked_mul(*size));
         if let (Some(needed), Ok(given)) = (count.and_then(|count| dtype.size_in_bytes(count)), u64::try_from(given_bytes))
             && needed != given
@@ -52,6 +49,15 @@ natives! {
             return Err(Error::new(ErrorKind::InvalidArgument, message).into());
         }
         writer.with(|writer| writer.begin(&name, dtype, &shape))
+    }
+
+    fn beginFloats(env, writer: Handle<Slot>, request: JByteArray<'local>, value_count: jlong) -> () {
+        let (name, dtype, shape) = described_tensor(Reader::of(env, request)?);
+        writer.with(|writer| writer.begin_floats(&name, dtype, &shape, value_count as u64))
+    }
+
+    fn remainingFloats(_, writer: Handle<Slot>) -> jlong {
+        writer.with(|writer| Ok(writer.remaining_floats() as jlong))
     }
 
     fn remainingBytes(_, writer: Handle<Slot>) -> jlong {
@@ -140,12 +146,16 @@ fn meaning(answer: jint) -> tensormap::Result<bool> {
     }
 }
 
+fn described_tensor(mut request: Reader) -> (String, DType, Vec<u64>) {
+    (request.text(), dtype_at(request.count()), request.list(|shape| shape.long() as u64))
+}
+
 fn dtype_at(position: usize) -> DType {
     DType::all().nth(position).expect("Kotlin has its positions from this table")
 }
 
-/// A path, the settings of Kotlin's `WriteOptions`, each a name and a number, then any prefix to drop, and its metadata.
-/// The settings that are functions lie in `callbacks`, a `WriteCallbacks`.
+/// A path, the settings of Kotlin's `WriteOptions`, each a name and a number, then any prefix to drop, any recipe, and
+/// its metadata. The settings that are functions lie in `callbacks`, a `WriteCallbacks`.
 fn target_and_options(
     env: &mut Env<'_>,
     request: JByteArray<'_>,
@@ -172,6 +182,7 @@ fn target_and_options(
         };
     }
     let options = request.list(Reader::text).into_iter().fold(options, WriteOptions::drop_prefix);
+    let options = request.list(Reader::text).into_iter().fold(options, WriteOptions::quantize);
     let pairs = request.list(pair).into_iter();
     Ok((target, pairs.fold(options, |options, (key, value)| options.metadata(key, value))))
 }

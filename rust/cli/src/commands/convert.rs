@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use tensormap::bridge::{self, Conversion};
 use tensormap::{DType, ErrorKind, Result, WriteOptions};
 use wildmatch::WildMatch;
@@ -17,13 +17,14 @@ use crate::{location, progress};
 
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  tensormap convert models/qwen3-fp8 models/qwen3-bf16/ --dequantize --cast BF16"
+    group = ArgGroup::new("dtypes").args(["cast", "quantize"]),
+    after_help = "Examples:\n  tensormap convert hf://HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --quantize q4_k_m\n  tensormap convert models/qwen3-fp8 models/qwen3-bf16/ --dequantize --cast BF16"
 )]
 pub struct Arguments {
     /// A folder, an index or a file
     #[arg(value_name = "SRC")]
     source: PathBuf,
-    /// A file, whose ending chooses the format: .safetensors, .zt or .tenso; or a folder for the whole model, which is
+    /// A file, whose ending chooses the format: .safetensors, .gguf, .zt or .tenso; or a folder for the whole model, which is
     /// created if need be
     #[arg(value_name = "DST")]
     target: PathBuf,
@@ -34,13 +35,16 @@ pub struct Arguments {
     /// Store float and quantised tensors as F32, F16 or BF16, rounding to nearest even
     #[arg(long, value_name = "DTYPE", value_parser = float_dtype)]
     cast: Option<DType>,
-    /// Do not cast the tensors whose names fit PATTERN, as for --filter; may be repeated
-    #[arg(long, value_name = "PATTERN", value_parser = filter::pattern, requires = "cast")]
+    /// Quantise the matrices of a .gguf or .zt file: q8_0, q4_0, q5_0, q4_k_s, q4_k_m, q5_k_s, q5_k_m or q6_k
+    #[arg(long, value_name = "RECIPE")]
+    quantize: Option<String>,
+    /// Do not cast or quantise the tensors whose names fit PATTERN, as for --filter; may be repeated
+    #[arg(long, value_name = "PATTERN", value_parser = filter::pattern, requires = "dtypes")]
     keep_dtype: Vec<WildMatch>,
     /// Write shards of at most SIZE bytes of tensors, such as 5GB or 512MiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     shard_size: Option<u64>,
-    /// Start each tensor of a .zt file at a multiple of SIZE, such as 4096 [default: 64KiB]
+    /// Start each tensor at a multiple of SIZE, such as 4096 [default: 64KiB in .zt, 32 in .gguf]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     alignment: Option<u64>,
     /// Compress each tensor; .zt uses seekable zstd, and .tenso LZ4
@@ -81,6 +85,9 @@ impl Arguments {
         }
         if let Some(dtype) = self.cast {
             options = options.cast(dtype);
+        }
+        if let Some(recipe) = &self.quantize {
+            options = options.quantize(recipe);
         }
         if let Some(bytes) = self.shard_size {
             options = options.shard_size_in_bytes(bytes);

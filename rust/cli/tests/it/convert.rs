@@ -73,7 +73,7 @@ fn refusals_name_the_flag_to_use() {
     run(&["convert", &quantized, &target, "--filter", "absent"]).assert_fails(1, "filter");
     run(&["convert", &quantized, &target, "--cast", "i8"]).assert_fails(2, "BF16");
     run(&["convert", &quantized, &target, "--shard-size", "5XB"]).assert_fails(2, "500MB");
-    run(&["convert", &quantized, &inside(&folder, "m.gguf")]).assert_fails(2, ".zt");
+    run(&["convert", &quantized, &inside(&folder, "m.onnx")]).assert_fails(2, ".zt");
     assert!(names(folder.path()).is_empty());
     assert_eq!(run(&["convert", &quantized, &target, "--cast", "F32"]).code, 0);
     run(&["convert", &target, &target]).assert_fails(1, "--overwrite");

@@ -51,6 +51,15 @@ impl Array {
         Self(Items::Strings { bytes, ends })
     }
 
+    /// The dtype and the bytes, if it is packed numbers.
+    pub(crate) fn as_numbers(&self) -> Option<(DType, &[u8])> {
+        if let Items::Numbers { dtype, bytes } = &self.0 { Some((*dtype, bytes)) } else { None }
+    }
+
+    pub(crate) fn is_packed_text(&self) -> bool {
+        matches!(self.0, Items::Strings { .. })
+    }
+
     /// How many items there are.
     pub fn len(&self) -> usize {
         match &self.0 {

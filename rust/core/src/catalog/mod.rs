@@ -12,6 +12,8 @@ mod quantization;
 mod sparse;
 mod validate;
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 pub(crate) use self::affine::Affine;
@@ -37,6 +39,8 @@ pub(crate) struct Catalog {
     /// In any order.
     pub entries: Vec<Entry>,
     pub metadata: Metadata,
+    /// The stored type of each number in `metadata`, where the format has several.
+    pub number_types: BTreeMap<String, DType>,
     /// Other files that hold bytes of these tensors. A [`Blob`] counts them from 1.
     pub files: Vec<FileReference>,
     /// Set when the file says that it is one of a numbered set.

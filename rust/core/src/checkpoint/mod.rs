@@ -7,6 +7,7 @@ pub(crate) mod companions;
 mod discovery;
 mod files;
 pub(crate) mod foreign;
+mod gguf_types;
 mod hub_blobs;
 pub(crate) mod hub_cache;
 mod in_memory;

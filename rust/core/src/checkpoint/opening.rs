@@ -24,7 +24,16 @@ const GAP_PAUSE: Duration = Duration::from_millis(10);
 
 /// `path` is a folder, an index or a weights file.
 pub(super) fn open(path: PathBuf, shared: Arc<Shared>) -> Result<Opened> {
-    open_undisturbed(path.clone(), shared, |attempt| attempt.open(path.clone()))
+    let open_at = |path: &PathBuf| {
+        open_undisturbed(path.clone(), Arc::clone(&shared), |attempt| attempt.open(path.clone()))
+    };
+    open_at(&path).or_else(|error| match formats::gguf::writer::interim_index(&path) {
+        // The parts of a GGUF checkpoint are absent while a writer replaces them, and are back once its index is gone.
+        Some(index) if error.kind() == ErrorKind::MissingFile && shared.store.is_local() => {
+            open_at(&index).or_else(|_| open_at(&path))
+        }
+        _ => Err(error),
+    })
 }
 
 /// Opens `files`, whatever else lies beside them now. `path` is the folder that they were chosen in, or else the first.

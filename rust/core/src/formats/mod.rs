@@ -3,7 +3,7 @@
 
 #![forbid(unsafe_code)]
 
-mod gguf;
+pub(crate) mod gguf;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 #[cfg(feature = "hdf5")]

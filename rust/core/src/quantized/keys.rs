@@ -86,7 +86,7 @@ fn refusal(key: &str, value: &Value) -> String {
     )
 }
 
-pub(super) fn is_switched_on(value: &Value) -> bool {
+pub(crate) fn is_switched_on(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) | Value::Integer(0) => false,
         Value::Float(number) => *number != 0.0,

@@ -36,6 +36,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::codes::ScaledModules;
+pub(crate) use self::keys::is_switched_on;
+pub(crate) use self::neighbours::is_harmless_leaf;
 use self::parts::Parts;
 use self::schemes::{Described, FAMILIES, Family, Scheme};
 use self::sources::Declared;

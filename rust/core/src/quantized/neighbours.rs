@@ -43,7 +43,7 @@ const HARMLESS: &[&str] = &[
 /// The parameters of a module that holds all the experts of a layer. Each has its own parts, under its own name.
 const EXPERT_PARAMETERS: &[&str] = &["gate_up_proj", "gate_proj", "up_proj", "down_proj"];
 
-pub(super) fn is_harmless_leaf(leaf: &str) -> bool {
+pub(crate) fn is_harmless_leaf(leaf: &str) -> bool {
     HARMLESS.contains(&leaf)
 }
 

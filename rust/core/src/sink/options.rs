@@ -1,5 +1,6 @@
 //! The choices that a writer and a conversion take.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,11 +27,14 @@ pub struct WriteOptions {
     pub(crate) overwrite: bool,
     pub(crate) shard_size_in_bytes: Option<u64>,
     pub(crate) cast: Option<DType>,
+    pub(crate) recipe: Option<String>,
     pub(crate) keep_dtype: Option<NameTest>,
     pub(crate) alignment: Option<u64>,
     pub(crate) compress: bool,
     pub(crate) tenso_protocol: Option<u8>,
     pub(crate) metadata: Metadata,
+    /// Set by a conversion from GGUF: the type that each number of the metadata had there.
+    pub(crate) gguf_types: Option<BTreeMap<String, DType>>,
     pub(crate) drop_metadata: bool,
     pub(crate) filter: Option<NameTest>,
     pub(crate) dropped_prefix: Option<String>,
@@ -60,14 +64,22 @@ impl WriteOptions {
         Self { cast: Some(dtype), ..self }
     }
 
-    /// Exempts the tensors whose names `is_kept` accepts from the [cast](Self::cast). A conversion gives it the source's
-    /// names. It replaces any earlier choice.
+    /// Quantises the matrices of a .gguf or .zt file by one of llama.cpp's recipes: `q8_0`, `q4_0`, `q5_0`, `q4_k_s`, `q4_k_m`,
+    /// `q5_k_s`, `q5_k_m` or `q6_k`. A conversion decodes the weights of other schemes first.
+    ///
+    /// A tensor that is already in a ggml type as small stays as it is. NaN or infinity in a weight is an error.
+    pub fn quantize(self, recipe: impl Into<String>) -> Self {
+        Self { recipe: Some(recipe.into()), ..self }
+    }
+
+    /// Exempts the tensors whose names `is_kept` accepts from the [cast](Self::cast) or the [recipe](Self::quantize). A
+    /// conversion gives it the source's names. It replaces any earlier choice.
     pub fn keep_dtype(self, is_kept: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { keep_dtype: Some(Arc::new(move |name| Ok(is_kept(name)))), ..self }
     }
 
     /// Starts each tensor of a .zt file at a multiple of `bytes`, a power of two from 4,096 to 2 MiB. The
-    /// default, 65,536, is the canonical one.
+    /// default, 65,536, is the canonical one. In a .gguf file it is a power of two from 8, and 32 by default.
     pub fn alignment_in_bytes(self, bytes: u64) -> Self {
         Self { alignment: Some(bytes), ..self }
     }
@@ -114,14 +126,6 @@ impl WriteOptions {
         Self { progress: Some(Arc::new(report)), ..self }
     }
 
-    /// The cast that applies to the tensor `name`.
-    pub(crate) fn cast_of(&self, name: &str) -> Result<Option<DType>> {
-        match (self.cast, &self.keep_dtype) {
-            (Some(_), Some(is_kept)) if is_kept(name)? => Ok(None),
-            (cast, _) => Ok(cast),
-        }
-    }
-
     /// The name under which a conversion writes a tensor.
     pub(crate) fn new_name<'a>(&self, name: &'a str) -> &'a str {
         self.dropped_prefix.as_ref().and_then(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
@@ -152,6 +156,7 @@ impl fmt::Debug for WriteOptions {
             .field("overwrite", &self.overwrite)
             .field("shard_size_in_bytes", &self.shard_size_in_bytes)
             .field("cast", &self.cast)
+            .field("recipe", &self.recipe)
             .field("alignment", &self.alignment)
             .field("compress", &self.compress)
             .field("tenso_protocol", &self.tenso_protocol)

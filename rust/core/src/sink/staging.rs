@@ -271,6 +271,20 @@ impl Staging {
         Ok(self.path(root_name))
     }
 
+    /// Gives each hidden file its real name as well. Where the file system has no hard links, it copies.
+    pub(crate) fn link_all(&self, hidden_names: &[String], real_names: &[String]) -> Result<()> {
+        for (hidden, real) in hidden_names.iter().zip(real_names) {
+            step()?;
+            if fs::hard_link(self.path(hidden), self.path(real)).is_err() {
+                let file = File::open(self.path(hidden))?;
+                let mut copy = self.create()?;
+                copy.copy_from(&file, 0..file.metadata()?.len())?;
+                self.rename(copy.finish()?, real)?;
+            }
+        }
+        self.sync()
+    }
+
     fn write_journal(&self, shards: &[(TempPath, String)]) -> Result<TempPath> {
         let mut journal = Journal::default();
         for (file, name) in shards {

@@ -1,8 +1,9 @@
-//! Casts to F32, F16 and BF16, rounding once, to nearest even.
+//! Casts to F32, F16 and BF16, rounding once, to nearest even, and to the block types that have an encoder.
 
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
 
+use super::quantizer::Quantizer;
 use crate::dtype::{DType, Decoder};
 use crate::error::{Error, Result};
 use crate::sink::options::{USE_FILTER, USE_KEEP_DTYPE};
@@ -22,8 +23,13 @@ pub(super) fn stored_dtype(dtype: DType, cast: Option<DType>) -> DType {
     cast.filter(|_| !stays).unwrap_or(dtype)
 }
 
-/// Casts the bytes of one tensor, which arrive in pieces that may cut its blocks.
-pub(super) struct Cast {
+/// Changes the dtype of one tensor, whose bytes arrive in pieces that may cut its blocks.
+pub(super) enum Cast {
+    ToFloats(FloatCast),
+    ToBlocks(Quantizer),
+}
+
+pub(super) struct FloatCast {
     from: DType,
     to: DType,
     decode: Decoder<f32>,
@@ -41,7 +47,7 @@ impl Cast {
             return Ok(None);
         }
         let decode = match (from, from.float_decoder()) {
-            (DType::F64, _) if to != DType::F32 => round_to_odd,
+            (DType::F64, _) if matches!(to, DType::F16 | DType::BF16) => round_to_odd,
             (_, Some(decode)) => decode,
             (_, None) => {
                 return Err(Error::unsupported(format!(
@@ -49,7 +55,10 @@ impl Cast {
                 )));
             }
         };
-        Ok(Some(Self {
+        if let Some(quantizer) = Quantizer::new(from, to, decode, element_count) {
+            return Ok(Some(Self::ToBlocks(quantizer)));
+        }
+        Ok(Some(Self::ToFloats(FloatCast {
             from,
             to,
             decode,
@@ -57,15 +66,21 @@ impl Cast {
             carried: Vec::new(),
             floats: Vec::new(),
             encoder: FloatEncoder::default(),
-        }))
+        })))
     }
 
+    /// Passes the cast form of `bytes` to `sink`, now or with a later piece.
+    pub(super) fn write(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        match self {
+            Self::ToFloats(cast) => cast.write(bytes, sink),
+            Self::ToBlocks(quantizer) => quantizer.write(bytes, sink),
+        }
+    }
+}
+
+impl FloatCast {
     /// Passes the cast form of `bytes` to `sink`, keeping back a block that is not yet whole.
-    pub(super) fn write(
-        &mut self,
-        mut bytes: &[u8],
-        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
+    fn write(&mut self, mut bytes: &[u8], sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let block_bytes = self.from.block_bytes() as usize;
         if !self.carried.is_empty() {
             let (head, rest) = bytes.split_at(bytes.len().min(block_bytes - self.carried.len()));

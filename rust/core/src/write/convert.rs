@@ -20,6 +20,9 @@ use crate::sink::options::WriteOptions;
 /// `target` is a folder if it is one already, ends in a slash, or does not end as weights do. It is created if need be, and
 /// gets standard safetensors shards and every other file of the model, with the config made true of the new weights.
 ///
+/// A model with a config.json that is written to a .gguf file gets the names, the settings and the tokenizer that llama.cpp
+/// needs, or is refused. Such a file converts back to a folder with the names and the config of transformers.
+///
 /// With [`WriteOptions::overwrite`], `target` may be the source's own path; `source` and its mappings then go on
 /// showing the old bytes.
 pub fn convert(source: &Checkpoint, target: impl AsRef<Path>, options: &WriteOptions) -> Result<PathBuf> {
@@ -61,7 +64,7 @@ impl Conversion {
 /// [`convert`], with an account of what it did.
 pub fn run_conversion(source: &Checkpoint, target: &Path, options: &WriteOptions) -> Result<Conversion> {
     let convert_to = if target::is_folder(target) { folder::convert } else { file::convert };
-    let plan = Plan::new(source, options)?;
+    let plan = Plan::new(source, options, target)?;
     let path = convert_to(&plan, target).map_err(|error| error.in_file(target))?;
     Ok(Conversion {
         path,

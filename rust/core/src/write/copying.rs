@@ -27,6 +27,7 @@ impl<'a> Copying<'a> {
         let options = WriteOptions {
             metadata,
             shard_size_in_bytes,
+            gguf_types: plan.source.gguf_types()?,
             filter: None,
             progress: None,
             dropped_prefix: None,
@@ -38,9 +39,8 @@ impl<'a> Copying<'a> {
         let mut descriptions = Vec::new();
         let mut source_bytes = 0u64;
         for planned in &plan.tensors {
-            let tensor = plan.view().tensor(&planned.name)?;
-            let accepted =
-                writer.accept_tensor(plan.options.new_name(&planned.name), &tensor, planned.cast)?;
+            let tensor = plan.tensor(planned)?;
+            let accepted = writer.accept_tensor(plan.new_name(planned), &tensor, planned.cast)?;
             source_bytes = source_bytes.saturating_add(accepted.source_bytes());
             descriptions.push(accepted.stored);
         }
@@ -52,10 +52,9 @@ impl<'a> Copying<'a> {
     pub(super) fn run(self, progress: &mut Progress) -> Result<CheckpointWriter> {
         let Self { plan, mut writer, .. } = self;
         for planned in &plan.tensors {
-            let tensor = plan.view().tensor(&planned.name)?;
-            let accepted =
-                writer.accept_tensor(plan.options.new_name(&planned.name), &tensor, planned.cast)?;
-            writer.copy(accepted, &tensor, &mut |bytes| progress.add(bytes))?;
+            let tensor = plan.tensor(planned)?;
+            let accepted = writer.accept_tensor(plan.new_name(planned), &tensor, planned.cast)?;
+            writer.copy(accepted, &tensor, planned.rows, &mut |bytes| progress.add(bytes))?;
         }
         Ok(writer)
     }

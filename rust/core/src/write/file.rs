@@ -41,7 +41,7 @@ pub(super) fn convert(plan: &Plan, target: &Path) -> Result<PathBuf> {
     let published = writer.commit();
     note.remove();
     let published = published?;
-    if plan.codes == Codes::Kept {
+    if plan.codes == Codes::Kept && !target::is_gguf(target) {
         log::warn!(
             "{}: its weights are still quantised codes and scales, which other libraries can decode only with the \
              source's config; to write the weights themselves, convert {USE_DEQUANTIZED}",
@@ -73,7 +73,8 @@ pub(super) fn resume(
         return Err(request::finished_another());
     }
     // The shards may still have their hidden names. Writing them once more gives them their own.
-    let as_it_is = WriteOptions { filter: None, cast: None, dropped_prefix: None, ..options.clone() };
+    let as_it_is =
+        WriteOptions { filter: None, cast: None, recipe: None, dropped_prefix: None, ..options.clone() };
     super::run_conversion(&result, target, &as_it_is).map(Some)
 }
 
@@ -99,8 +100,7 @@ impl Note {
     }
 
     fn write(&self, plan: &Plan, folder: &Path) -> Result<()> {
-        let new_names =
-            digest_of(plan.tensors.iter().map(|tensor| plan.options.new_name(&tensor.name)).collect());
+        let new_names = digest_of(plan.tensors.iter().map(|tensor| plan.new_name(tensor)).collect());
         let text = serde_json::json!([new_names, Request::of(plan, folder).record(plan)]).to_string();
         self.remove();
         step()?;

@@ -4,31 +4,54 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::cast::stored_dtype;
+use super::gguf::Translation;
+use super::recipe::Recipe;
+use super::target;
+use crate::architectures::RowOrder;
 use crate::catalog::Metadata;
 use crate::checkpoint::{Checkpoint, PortableSettings, Unit, Units};
 use crate::dtype::DType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sink::options::{NameTest, USE_DEQUANTIZED, WriteOptions};
 use crate::support::text::excerpt;
+use crate::tensor::Tensor;
 
 pub(super) struct Plan<'a> {
     pub source: &'a Checkpoint,
     pub options: &'a WriteOptions,
-    /// The view that is copied in place of `source`, if the cast needs one.
+    /// The view that is copied in place of `source`, if the result cannot hold its codes.
     dequantized: Option<Checkpoint>,
-    /// Sorted by their names in the source.
+    /// In the order in which they are written.
     pub tensors: Vec<Planned>,
     pub codes: Codes,
     /// What must be in a header for the codes that are kept to decode, with no file beside it.
     pub settings: Metadata,
+    pub translation: Translation,
+    /// The keys that tell GGUF's readers of the new types.
+    pub type_keys: Metadata,
     pub filter: Answers,
     pub keep_dtype: Answers,
 }
 
+#[derive(Clone)]
 pub(super) struct Planned {
     /// In the source.
     pub name: String,
+    /// If a translation gives it one.
+    pub new_name: Option<String>,
     pub cast: Option<DType>,
+    /// Whether it is exempt from the cast and the recipe.
+    pub keeps_dtype: bool,
+    pub rows: RowOrder,
+    /// A tensor that the source lacks.
+    pub made: Option<Box<Tensor>>,
+}
+
+impl Planned {
+    pub(super) fn new(name: &str, cast: Option<DType>, keeps_dtype: bool) -> Self {
+        let cast = cast.filter(|_| !keeps_dtype);
+        Self { name: name.to_owned(), new_name: None, cast, keeps_dtype, rows: RowOrder::Same, made: None }
+    }
 }
 
 /// What becomes of the source's quantised weights.
@@ -52,7 +75,8 @@ impl Codes {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(source: &'a Checkpoint, options: &'a WriteOptions) -> Result<Self> {
+    pub(super) fn new(source: &'a Checkpoint, options: &'a WriteOptions, target: &Path) -> Result<Self> {
+        let recipe = Recipe::of(options).map_err(|error| error.in_file(target))?;
         check_no_shard_is_missing(source, options)?;
         let mut plan = Self {
             source,
@@ -61,11 +85,57 @@ impl<'a> Plan<'a> {
             tensors: Vec::new(),
             codes: Codes::Absent,
             settings: Metadata::new(),
+            translation: Translation::None,
+            type_keys: Metadata::new(),
             filter: Answers::new(&options.filter, true),
             keep_dtype: Answers::new(&options.keep_dtype, false),
         };
-        plan.choose_tensors().map_err(|error| error.in_file(source.path()))?;
+        plan.fill(recipe, target).map_err(|error| error.in_file(source.path()))?;
         Ok(plan)
+    }
+
+    fn fill(&mut self, recipe: Option<&'static Recipe>, target: &Path) -> Result<()> {
+        let source = self.source;
+        let is_from_gguf = source.format().is_ok_and(|format| format == "gguf");
+        let is_to_folder = target::is_folder(target);
+        let is_to_gguf = !is_to_folder && target::is_gguf(target);
+        self.choose_tensors(match is_to_gguf {
+            true => !is_from_gguf,
+            false => recipe.is_some() || is_from_gguf && is_to_folder && self.has_blocks()?,
+        })?;
+        match (is_from_gguf, is_to_gguf) {
+            (true, true) => self.keep_file_order()?,
+            (true, false) if is_to_folder => self.translate_from_gguf()?,
+            (false, true) => {
+                source.config()?.map_or(Ok(()), |config| self.translate_to_gguf(config, target))?
+            }
+            _ => {}
+        }
+        if is_from_gguf && is_to_gguf && !self.options.drop_metadata {
+            // They come from its metadata, which stays.
+            self.settings.clear();
+        }
+        if is_to_gguf || recipe.is_some() { self.choose_types(recipe, is_to_gguf) } else { Ok(()) }
+    }
+
+    fn has_blocks(&self) -> Result<bool> {
+        Ok(self.source.tensors()?.iter().any(|info| info.dtype().is_quantized()))
+    }
+
+    fn keep_file_order(&mut self) -> Result<()> {
+        let in_order = self.dequantized.as_ref().unwrap_or(self.source).tensors_in_file_order()?;
+        let positions: HashMap<_, _> = in_order.iter().map(|info| info.name()).zip(0usize..).collect();
+        self.tensors.sort_by_cached_key(|tensor| positions.get(&*tensor.name).copied());
+        Ok(())
+    }
+
+    pub(super) fn tensor(&self, planned: &Planned) -> Result<Tensor> {
+        planned.made.as_deref().cloned().map_or_else(|| self.view().tensor(&planned.name), Ok)
+    }
+
+    /// The name under which a tensor is written.
+    pub(super) fn new_name<'t>(&self, planned: &'t Planned) -> &'t str {
+        planned.new_name.as_deref().unwrap_or_else(|| self.options.new_name(&planned.name))
     }
 
     /// The view whose tensors are copied.
@@ -74,13 +144,18 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn is_dequantized_by_cast(&self) -> bool {
-        self.dequantized.is_some()
+        self.dequantized.is_some() && self.options.cast.is_some() && self.codes == Codes::Dequantized
     }
 
     /// The pairs for the result's header, apart from [`settings`](Self::settings).
     pub(super) fn metadata(&self) -> Result<Metadata> {
-        let mut pairs =
-            if self.options.drop_metadata { Metadata::new() } else { self.view().metadata()?.clone() };
+        let mut pairs = match &self.translation {
+            Translation::ToGguf(metadata) => metadata.clone(),
+            Translation::ToFolder(_) => Metadata::new(),
+            _ if self.options.drop_metadata => Metadata::new(),
+            _ => self.view().metadata()?.clone(),
+        };
+        pairs.extend(self.type_keys.clone());
         if self.codes.are_gone() {
             pairs.retain(|key, value| !Checkpoint::describes_quantization(key, value));
         }
@@ -95,7 +170,8 @@ impl<'a> Plan<'a> {
         cast.or((self.codes == Codes::Dequantized).then_some(DType::F32))
     }
 
-    fn choose_tensors(&mut self) -> Result<()> {
+    /// `needs_weights` says that the result cannot hold codes.
+    fn choose_tensors(&mut self, needs_weights: bool) -> Result<()> {
         let Units { weights, markers } = self.source.quantized_units()?;
         let mut kept = Vec::new();
         for unit in &weights {
@@ -103,7 +179,7 @@ impl<'a> Plan<'a> {
                 kept.push(unit);
             }
         }
-        if self.casts_codes(&kept)? {
+        if needs_weights && !self.source.is_dequantized_view() || self.casts_codes(&kept)? {
             self.dequantized = Some(self.source.dequantized()?);
             self.list_tensors(&HashMap::new(), &[])?;
             return self.take_settings(&[]);
@@ -163,9 +239,9 @@ impl<'a> Plan<'a> {
             }
             if is_kept {
                 let stays = part.is_some() || scales_activations(name);
-                let is_cast = self.options.cast.is_some() && !stays && !self.keep_dtype.of(name)?;
-                self.tensors
-                    .push(Planned { name: name.to_owned(), cast: self.options.cast.filter(|_| is_cast) });
+                let changes_dtypes = self.options.cast.is_some() || self.options.recipe.is_some();
+                let keeps_dtype = stays || changes_dtypes && self.keep_dtype.of(name)?;
+                self.tensors.push(Planned::new(name, self.options.cast, keeps_dtype));
             }
         }
         if self.tensors.is_empty() && !all.is_empty() {

@@ -52,8 +52,10 @@ impl<'a> Request<'a> {
         // A folder that is converted in place may be moved before the next run.
         let folder = (!is_same_folder(folder, target_folder))
             .then(|| fs::canonicalize(folder).unwrap_or(folder.into()));
-        let WriteOptions { cast, shard_size_in_bytes, dropped_prefix, drop_metadata, metadata, .. } = options;
-        let choices = (cast, shard_size_in_bytes, dropped_prefix, drop_metadata, metadata);
+        let WriteOptions {
+            cast, recipe, shard_size_in_bytes, dropped_prefix, drop_metadata, metadata, ..
+        } = options;
+        let choices = (cast, recipe, shard_size_in_bytes, dropped_prefix, drop_metadata, metadata);
         Self { summary: format!("{folder:?} {name:?} {is_dequantized} {choices:?}"), options }
     }
 

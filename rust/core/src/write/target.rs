@@ -23,6 +23,11 @@ pub(super) fn create_target(
     if let Some((_, action)) = of_conversions.iter().find(|(is_set, _)| *is_set) {
         return Err(Error::invalid_argument(format!("only a conversion can {action}")));
     }
+    if options.recipe.is_some() && ![".gguf", ".zt"].contains(&format.endings[0]) {
+        return Err(Error::invalid_argument(
+            "only a .gguf or .zt file can hold the types of a recipe (--quantize)",
+        ));
+    }
     if options.tenso_protocol.is_some() && !is_tenso(format) {
         return Err(Error::invalid_argument("only a .tenso file has a Tenso protocol"));
     }
@@ -38,6 +43,10 @@ pub(super) fn format_of(path: &Path) -> Result<&'static TargetFormat> {
 
 pub(super) fn is_tenso(format: &TargetFormat) -> bool {
     std::ptr::eq(format, &formats::tenso::writer::TARGET)
+}
+
+pub(super) fn is_gguf(target: &Path) -> bool {
+    format_of(target).is_ok_and(|format| std::ptr::eq(format, &formats::gguf::writer::TARGET))
 }
 
 /// Whether a conversion takes `target` for a folder, which need not exist yet.

@@ -48,7 +48,7 @@ fn names(folder: &Path) -> BTreeSet<String> {
 
 /// The file's name, the old number of shards (0 for no checkpoint) and the new one.
 fn replacements() -> impl Iterator<Item = (&'static str, u64, u64)> {
-    let names = ["model.safetensors", "adapter_model.fp16.safetensors", "model.zt"];
+    let names = ["model.safetensors", "adapter_model.fp16.safetensors", "model.zt", "model.gguf"];
     let names = names.into_iter().filter(|name| cfg!(feature = "zt") || !name.ends_with(".zt"));
     names.flat_map(|name| {
         [(0, 1), (0, 3), (1, 1), (1, 3), (3, 3), (3, 2), (3, 1)].map(|(old, new)| (name, old, new))

@@ -9,6 +9,7 @@ mod converting;
 #[cfg(all(feature = "zt", feature = "numpy", feature = "pytorch"))]
 mod damage;
 mod gguf;
+mod gguf_writing;
 mod opening;
 mod products;
 mod pytorch_numpy;

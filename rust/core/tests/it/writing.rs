@@ -351,7 +351,7 @@ fn bad_paths_and_options_are_refused() {
     let (folder, plain) = (tempfile::tempdir().unwrap(), WriteOptions::new);
     fs::create_dir(folder.path().join("folder.safetensors")).unwrap();
     for (name, options, word) in [
-        ("m.gguf", plain(), ".safetensors"),
+        ("m.onnx", plain(), ".safetensors"),
         ("absent/m.safetensors", plain(), "does not exist"),
         ("folder.safetensors", plain().overwrite(true), "not a regular file"),
         ("m.safetensors", plain().cast(DType::I8), "BF16"),

@@ -1,5 +1,6 @@
 //! The key-value pairs. An array is `u32 kind | u64 count | items`; those of numbers or strings stay packed.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::reader::Reader;
@@ -11,20 +12,39 @@ use crate::limits;
 /// An empty key, a kind and one byte.
 const SMALLEST_PAIR_BYTES: u64 = 8 + 4 + 1;
 
-#[derive(Clone, Copy)]
-enum Kind {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
     Number(DType),
     String,
     Array,
 }
 
-pub(super) fn read(reader: &mut Reader, pair_count: u64) -> Result<Metadata> {
+/// In the order of their ids.
+pub(super) const KINDS: [Kind; 13] = [
+    Kind::Number(DType::U8),
+    Kind::Number(DType::I8),
+    Kind::Number(DType::U16),
+    Kind::Number(DType::I16),
+    Kind::Number(DType::U32),
+    Kind::Number(DType::I32),
+    Kind::Number(DType::F32),
+    Kind::Number(DType::BOOL),
+    Kind::String,
+    Kind::Array,
+    Kind::Number(DType::U64),
+    Kind::Number(DType::I64),
+    Kind::Number(DType::F64),
+];
+
+/// The pairs, and the type of each that is one number.
+pub(super) fn read(reader: &mut Reader, pair_count: u64) -> Result<(Metadata, BTreeMap<String, DType>)> {
     reader.now_reading(format!("the list of {pair_count} metadata pairs"));
     reader.expect(pair_count, SMALLEST_PAIR_BYTES)?;
     let mut values = Values { reader, count: 0 };
     values.admit(pair_count)?;
 
     let mut metadata = Metadata::new();
+    let mut number_types = BTreeMap::new();
     for number in 1..=pair_count {
         values.reader.now_reading(format!("metadata key {number} of {pair_count}"));
         let slot = match metadata.entry(values.reader.name("a metadata key")?) {
@@ -34,9 +54,13 @@ pub(super) fn read(reader: &mut Reader, pair_count: u64) -> Result<Metadata> {
             }
         };
         values.reader.now_reading(format!("the value of {:?}", slot.key()));
-        slot.insert(values.value()?);
+        let kind = values.kind()?;
+        if let Kind::Number(dtype) = kind {
+            number_types.insert(slot.key().clone(), dtype);
+        }
+        slot.insert(values.value(kind)?);
     }
-    Ok(metadata)
+    Ok((metadata, number_types))
 }
 
 struct Values<'a> {
@@ -55,28 +79,13 @@ impl Values<'_> {
     }
 
     fn kind(&mut self) -> Result<Kind> {
-        Ok(match self.reader.u32()? {
-            0 => Kind::Number(DType::U8),
-            1 => Kind::Number(DType::I8),
-            2 => Kind::Number(DType::U16),
-            3 => Kind::Number(DType::I16),
-            4 => Kind::Number(DType::U32),
-            5 => Kind::Number(DType::I32),
-            6 => Kind::Number(DType::F32),
-            7 => Kind::Number(DType::BOOL),
-            8 => Kind::String,
-            9 => Kind::Array,
-            10 => Kind::Number(DType::U64),
-            11 => Kind::Number(DType::I64),
-            12 => Kind::Number(DType::F64),
-            id => {
-                return Err(Error::malformed(format!("{} has the unknown kind {id}", self.reader.subject())));
-            }
-        })
+        let id = self.reader.u32()?;
+        let unknown = || Error::malformed(format!("{} has the unknown kind {id}", self.reader.subject()));
+        KINDS.get(id as usize).copied().ok_or_else(unknown)
     }
 
-    fn value(&mut self) -> Result<Value> {
-        match self.kind()? {
+    fn value(&mut self, kind: Kind) -> Result<Value> {
+        match kind {
             Kind::Number(dtype) => Ok(Value::from_number(dtype, &self.numbers(dtype, 1)?)),
             Kind::String => {
                 let mut bytes = Vec::new();

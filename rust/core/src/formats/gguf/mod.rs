@@ -18,6 +18,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 mod types;
+pub(crate) mod writer;
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ use crate::limits;
 use crate::store::ReadAt;
 
 pub(super) static FORMAT: Format =
-    Format { name: "gguf", extensions: &["gguf"], recognises, describe, writer: None };
+    Format { name: "gguf", extensions: &["gguf"], recognises, describe, writer: Some(&writer::TARGET) };
 
 const MAGIC: &[u8; 4] = b"GGUF";
 
@@ -51,7 +52,7 @@ fn describe(source: &Arc<dyn ReadAt>) -> Result<Catalog> {
     read_version(&mut reader)?;
     let tensor_count = reader.u64()?;
     let pair_count = reader.u64()?;
-    let metadata = metadata::read(&mut reader, pair_count)?;
+    let (metadata, number_types) = metadata::read(&mut reader, pair_count)?;
 
     reader.now_reading(format!("the list of {tensor_count} tensors"));
     reader.expect(tensor_count, SMALLEST_INFO_BYTES)?;
@@ -96,7 +97,7 @@ fn describe(source: &Arc<dyn ReadAt>) -> Result<Catalog> {
     {
         entries.iter_mut().try_for_each(|entry| restore_shape(entry, &metadata))?;
     }
-    Ok(Catalog { entries, metadata, split, ..Catalog::default() })
+    Ok(Catalog { entries, metadata, number_types, split, ..Catalog::default() })
 }
 
 fn restore_shape(entry: &mut Entry, metadata: &Metadata) -> Result<()> {

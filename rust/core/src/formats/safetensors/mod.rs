@@ -11,6 +11,7 @@
 
 mod writer;
 
+pub(crate) use self::writer::header::text_of;
 pub(crate) use self::writer::index::replaced_files;
 pub(crate) use self::writer::{replaceable_files, roots_of};
 use std::borrow::Cow;

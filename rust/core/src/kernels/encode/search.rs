@@ -14,6 +14,9 @@ pub(super) const LANES: usize = 64;
 /// A group whose values are all smaller than this is stored as zeros.
 pub(super) const NEGLIGIBLE: f32 = 1e-15;
 
+/// The grids that Q6_K tries, in order: how many tenths of a code each has beyond 32.
+const LINEAR_STEPS: [i8; 19] = [0, -9, -8, -7, -6, -5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 6, 7, 8, 9];
+
 pub(super) type Lanes = [f32; LANES];
 
 /// Value `i` of each group is in row `i`.
@@ -169,31 +172,41 @@ pub(super) fn fit_linear(values: &[f32]) -> LinearFit {
         }
     }
 
-    // How much of the weighted squares the best fit explains.
-    let mut best_gain = [0.0; LANES];
-    for step in (0..=0).chain(-9i8..0).chain(1..=9) {
+    let (mut squares, mut cubes) = (Groups([[0.0; LANES]; 16]), Groups([[0.0; LANES]; 16]));
+    for index in 0..16 {
+        for lane in 0..LANES {
+            let value = values.0[index][lane];
+            squares.0[index][lane] = value * value;
+            cubes.0[index][lane] = value * value * value;
+        }
+    }
+
+    // How much of the weighted squares the best fit explains. It starts negative, so that any fit beats it.
+    let mut best_gain = [-1.0; LANES];
+    for step in LINEAR_STEPS {
         let span = 32.0 + 0.1 * f32::from(step);
         let [mut density, mut sum_cc, mut sum_cx] = [[0.0f32; LANES]; 3];
         for lane in 0..LANES {
             density[lane] = -span / best.extreme[lane];
         }
-        for row in &values.0 {
+        for index in 0..16 {
             for lane in 0..LANES {
-                let code = nearest(clamp(density[lane] * row[lane], -32.0, 31.0));
-                let weight = row[lane] * row[lane];
-                sum_cx[lane] += weight * row[lane] * code;
-                sum_cc[lane] += weight * code * code;
+                let code = nearest(clamp(density[lane] * values.0[index][lane], -32.0, 31.0));
+                sum_cx[lane] += cubes.0[index][lane] * code;
+                sum_cc[lane] += squares.0[index][lane] * code * code;
             }
         }
         for lane in 0..LANES {
-            let has_fit = (sum_cc[lane] > 0.0) & (best.extreme[lane].abs() >= NEGLIGIBLE);
-            let scale = select(has_fit, sum_cx[lane] / sum_cc[lane], 0.0);
+            let scale = sum_cx[lane] / sum_cc[lane];
             let is_better =
-                (step == 0) | has_fit & (sum_cx[lane] * sum_cx[lane] > best_gain[lane] * sum_cc[lane]);
+                (sum_cc[lane] > 0.0) & (sum_cx[lane] * sum_cx[lane] > best_gain[lane] * sum_cc[lane]);
             best_gain[lane] = select(is_better, scale * sum_cx[lane], best_gain[lane]);
             best.scale[lane] = select(is_better, scale, best.scale[lane]);
             best.density[lane] = select(is_better, density[lane], best.density[lane]);
         }
+    }
+    for lane in 0..LANES {
+        best.scale[lane] = select(best.extreme[lane].abs() < NEGLIGIBLE, 0.0, best.scale[lane]);
     }
     best
 }

@@ -1,5 +1,6 @@
 //! Every back end that this CPU has, beside the scalar one. `dtype::tests` compares the decoders.
 
+mod encoders;
 mod products;
 mod routines;
 

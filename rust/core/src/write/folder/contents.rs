@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use crate::catalog::Metadata;
-use crate::checkpoint::Checkpoint;
 use crate::checkpoint::companions::{Companion, is_config, library_stem};
+use crate::checkpoint::{Checkpoint, SETTINGS_FILES};
 use crate::error::{Error, Result};
 use crate::shard::Origin;
 use crate::sink::replacement::Replacement;
 use crate::support::text::listed;
 use crate::write::config::{Changes, Edit, WEIGHTS_KEY};
 use crate::write::copying::Progress;
+use crate::write::gguf::Translation;
 use crate::write::plan::Plan;
 use crate::write::request::is_same_folder;
 
@@ -35,23 +36,31 @@ pub(super) struct Contents {
     /// Whether one of the source's files calls it quantised.
     pub declares_quantization: bool,
     files: Vec<(Companion, Option<Vec<u8>>)>,
+    /// The config.json that a translation has made.
+    new_config: Option<Vec<u8>>,
 }
 
 impl Contents {
     pub(super) fn of(plan: &Plan, folder: &Path) -> Result<Self> {
-        let companions = plan.source.companions(folder)?;
+        let mut companions = plan.source.companions(folder)?;
+        let new_config =
+            if let Translation::ToFolder(config) = &plan.translation { Some(config.clone()) } else { None };
+        if new_config.is_some() {
+            companions.retain(|companion| !SETTINGS_FILES.contains(&&*companion.name));
+        }
         let has = |name: &str| companions.iter().any(|companion| companion.name == name);
         let mut declares_quantization = false;
         for Companion { name, origin } in &companions {
             declares_quantization |= Changes::DEQUANTIZING.contradict(name, origin)?;
         }
         let mut contents = Self {
-            stem: stem_of(plan.source, &has)?,
+            stem: if new_config.is_some() { "model" } else { stem_of(plan.source, &has)? },
             is_in_place: plan.source.local_folder().is_some_and(|own| is_same_folder(own, folder)),
-            has_config: companions.iter().any(|companion| is_config(&companion.name)),
+            has_config: new_config.is_some() || companions.iter().any(|companion| is_config(&companion.name)),
             declares_quantization,
             dropped: Vec::new(),
             files: Vec::new(),
+            new_config,
         };
         if plan.codes.are_gone() && contents.declares_quantization {
             let mut stranded = plan.source.quantized_neighbours()?;
@@ -77,7 +86,10 @@ impl Contents {
 
     /// The files that it writes.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().map(|(companion, _)| &*companion.name)
+        self.files
+            .iter()
+            .map(|(companion, _)| &*companion.name)
+            .chain(self.new_config.as_ref().map(|_| "config.json"))
     }
 
     /// The shard size if the caller gives none. Only transformers and diffusers split their weights unasked.
@@ -124,17 +136,27 @@ impl Contents {
             })?;
             replacement.take_permissions(name, &[])?;
         }
+        if let Some(config) = &self.new_config {
+            replacement.write("config.json", |write| write(config))?;
+            replacement.take_permissions("config.json", &[])?;
+        }
         Ok(())
     }
 
     pub(super) fn warn_if_unloadable(&self, plan: &Plan, root: &Path) {
         let path = root.display();
-        if plan.source.format().is_ok_and(|format| format == "gguf") {
-            let lacks = if self.has_config { "" } else { "a config.json, a tokenizer and " };
-            log::warn!(
-                "{path}: transformers cannot load this folder, which lacks {lacks}its names for the tensors; \
-                 they keep those of GGUF"
-            );
+        match &plan.translation {
+            Translation::Unknown(reason) => {
+                let lacks = if self.has_config { "" } else { "a config.json, a tokenizer and " };
+                log::warn!(
+                    "{path}: transformers cannot load this folder, which lacks {lacks}its names for the tensors; \
+                     they keep those of GGUF, since {reason}"
+                );
+            }
+            Translation::ToFolder(_) => log::warn!(
+                "{path}: the tokenizer in the GGUF file is not written; transformers needs the original model's tokenizer files"
+            ),
+            _ => {}
         }
     }
 }

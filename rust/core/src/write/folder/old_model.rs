@@ -132,7 +132,7 @@ fn check_same_model(plan: &Plan, folder: &Path, old_weights: &[String]) -> Resul
     let mut shared = 0;
     for tensor in &plan.tensors {
         let shape = plan.view().info(&tensor.name)?.shape();
-        shared += usize::from(old_tensors.contains(&(plan.options.new_name(&tensor.name), shape)));
+        shared += usize::from(old_tensors.contains(&(plan.new_name(tensor), shape)));
     }
     // Copies of one model can differ in a few tensors, such as tied ones.
     if shared * 10 >= old_tensors.len() * 9 {

@@ -109,7 +109,7 @@ impl HeaderBuilder {
 }
 
 /// Text as it is, and anything else as JSON.
-fn text_of(value: &Value) -> String {
+pub(crate) fn text_of(value: &Value) -> String {
     if let Value::String(text) = value {
         return text.clone();
     }

@@ -4,7 +4,7 @@
 //! `<tensor>.attributes`.
 
 mod existing;
-mod header;
+pub(super) mod header;
 pub(super) mod index;
 mod names;
 mod publish;

@@ -12,7 +12,6 @@
 //! No file changes while an index that names it is in place. A reader who opens the shards, and then finds the index
 //! unchanged, therefore has the old set or the new one.
 
-use std::fs::{self, File};
 use std::path::PathBuf;
 
 use tempfile::TempPath;
@@ -22,7 +21,7 @@ use super::index;
 use super::names::{ENDING, Names};
 use super::shard::Finished;
 use crate::error::{Error, Result};
-use crate::sink::staging::{Staging, step};
+use crate::sink::staging::Staging;
 
 /// Returns the path that opens the new checkpoint.
 pub(super) fn publish(
@@ -47,7 +46,7 @@ pub(super) fn publish(
         staging.publish(with_names(shards, &hidden), interim, &names.index)?;
         let finish = || {
             remove_old(staging, names, old)?;
-            link_all(staging, &hidden, &new)?;
+            staging.link_all(&hidden, &new)?;
             replace_interim_index(staging, names, index)
         };
         finish().map_err(|error| {
@@ -73,20 +72,6 @@ fn hidden_name(shard: &Finished) -> String {
 fn remove_old(staging: &Staging, names: &Names, old: &Existing) -> Result<()> {
     staging.remove_all(old.indexes.iter().filter(|name| **name != names.index))?;
     staging.remove_all(&old.weights)?;
-    staging.sync()
-}
-
-/// Step 3. Where the file system has no hard links, it copies.
-fn link_all(staging: &Staging, hidden_names: &[String], real_names: &[String]) -> Result<()> {
-    for (hidden, real) in hidden_names.iter().zip(real_names) {
-        step()?;
-        if fs::hard_link(staging.path(hidden), staging.path(real)).is_err() {
-            let file = File::open(staging.path(hidden))?;
-            let mut copy = staging.create()?;
-            copy.copy_from(&file, 0..file.metadata()?.len())?;
-            staging.rename(copy.finish()?, real)?;
-        }
-    }
     staging.sync()
 }
 

@@ -43,21 +43,24 @@ public class CheckpointWriter private constructor(
     private var begun = DType.F32
 
     /**
-     * Writes floats as [dtype], which is F32, F16 or BF16, rounding to nearest even. The default is [WriteOptions.cast], or else F32.
-     * A finite value that is too large for it is an [UnsupportedOperationException], and fails the writer.
+     * Writes floats as [dtype]: F32, F16 or BF16, rounding to nearest even, or Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K or Q6_K, with
+     * the bytes that ggml would give them. The default is [WriteOptions.cast], or else F32.
+     *
+     * A finite value that is too large for [dtype] is an [UnsupportedOperationException], and fails the writer. For ggml's types,
+     * so are NaN and infinity.
      */
     @JvmOverloads
     @Throws(IOException::class)
     public fun write(name: String, shape: List<Long>, values: FloatArray, dtype: DType = options.floatTypeOf(name)): Unit =
         write(name, shape, FloatBuffer.wrap(values), dtype)
 
-    /** Like the call for an array. It consumes the buffer's remaining floats. */
+    /** Writes the buffer's remaining floats as [dtype], as [write] does with an array, and consumes them. */
     @JvmOverloads
     @Throws(IOException::class)
     public fun write(name: String, shape: List<Long>, values: FloatBuffer, dtype: DType = options.floatTypeOf(name)): Unit =
         inTurn { writer ->
-            checkFloats(dtype)
-            begin(writer, name, shape, dtype, values.remaining().toLong() * dtype.blockBytes)
+            NativeWriter.beginFloats(writer, describe(name, shape, dtype), values.remaining().toLong())
+            begun = dtype
             appendFloats(writer, values)
         }
 
@@ -128,19 +131,19 @@ public class CheckpointWriter private constructor(
     /** Adds the buffer's remaining bytes as they lie, and consumes them. Its byte order must be as for [write]. */
     @Throws(IOException::class)
     public fun append(bytes: ByteBuffer): Unit = inTurn { writer ->
-        checkRoom(writer, bytes.remaining().toLong())
+        checkRoom(writer, bytes.remaining(), "bytes", NativeWriter.remainingBytes(writer))
         requireLittleEndian(bytes, begun)
         appendBytes(writer, bytes)
     }
 
-    /** Adds values to the F32, F16 or BF16 tensor that was begun, rounding to nearest even. */
+    /** Adds values to the tensor that was begun, whose dtype must be one that [write] stores floats as. */
     @Throws(IOException::class)
     public fun append(values: FloatArray): Unit = append(FloatBuffer.wrap(values))
 
-    /** Like the call for an array. It consumes the buffer's remaining floats. */
+    /** Adds the buffer's remaining floats to the tensor that was begun, and consumes them. */
     @Throws(IOException::class)
     public fun append(values: FloatBuffer): Unit = inTurn { writer ->
-        checkRoom(writer, values.remaining().toLong() * begun.blockBytes)
+        checkRoom(writer, values.remaining(), "values", NativeWriter.remainingFloats(writer))
         appendFloats(writer, values)
     }
 
@@ -166,28 +169,24 @@ public class CheckpointWriter private constructor(
     }
 
     private fun begin(writer: Long, name: String, shape: List<Long>, dtype: DType, givenBytes: Long) {
-        val request = wire {
-            text(name)
-            count(DTypeTable.rowOf(dtype).position)
-            list(shape) { size ->
-                require(size >= 0) { "tensor '$name': the shape $shape has a negative size" }
-                long(size)
-            }
-        }
-        NativeWriter.begin(writer, request, givenBytes)
+        NativeWriter.begin(writer, describe(name, shape, dtype), givenBytes)
         begun = dtype
     }
 
-    private fun checkFloats(dtype: DType) = require(dtype == DType.F32 || dtype == DType.F16 || dtype == DType.BF16) {
-        "floats can be written as F32, F16 or BF16, not as $dtype"
+    private fun describe(name: String, shape: List<Long>, dtype: DType) = wire {
+        text(name)
+        count(DTypeTable.rowOf(dtype).position)
+        list(shape) { size ->
+            require(size >= 0) { "tensor '$name': the shape $shape has a negative size" }
+            long(size)
+        }
     }
 
     /** Refuses a chunk as a whole, though it crosses in pieces. */
-    private fun checkRoom(writer: Long, bytes: Long) {
+    private fun checkRoom(writer: Long, given: Int, unit: String, remaining: Long) {
         // Appending nothing fails if the writer has.
         Scratch.use { NativeWriter.appendBytes(writer, it.address, 0) }
-        val remaining = NativeWriter.remainingBytes(writer)
-        require(bytes <= remaining) { "$bytes more bytes were given, but the tensor that was begun lacks $remaining" }
+        require(given <= remaining) { "$given more $unit were given, but the tensor that was begun lacks $remaining" }
     }
 
     private inline fun writeArray(
@@ -231,7 +230,7 @@ public class CheckpointWriter private constructor(
         private const val PIECE_BYTES = 128 shl 10
 
         /**
-         * Starts a checkpoint at [path], which ends in `.safetensors`, `.zt` or `.tenso`. Its folder must exist.
+         * Starts a checkpoint at [path], which ends in `.safetensors`, `.gguf`, `.zt` or `.tenso`. Its folder must exist.
          *
          * @throws java.nio.file.FileAlreadyExistsException unless [WriteOptions.overwrite] allows replacing it.
          * @throws IOException also while another writer has the same path.
@@ -240,7 +239,6 @@ public class CheckpointWriter private constructor(
         @JvmOverloads
         @Throws(IOException::class)
         public fun create(path: Path, options: WriteOptions = WriteOptions()): CheckpointWriter {
-            NativeLibrary.load()
             NativeLibrary.checkStack()
             val request = request(path, options)
             val lifetime = Lifetime("the writer of $path is closed")
@@ -260,6 +258,9 @@ public class CheckpointWriter private constructor(
          *
          * A quantised weight stays together with its parts and its settings. A [cast][WriteOptions.cast] leaves those as they
          * are, unless it would turn the codes into floats: then [Checkpoint.dequantized] is written instead.
+         *
+         * A model with a config.json that is written to a .gguf file gets the names, the settings and the tokenizer that llama.cpp
+         * needs, or is an [UnsupportedOperationException]. Such a file converts back to a folder that transformers loads.
          *
          * @return the path that opens the result: that of the index, if there is one.
          * @throws java.io.InterruptedIOException if this thread is interrupted before the last byte is copied. The target
@@ -287,7 +288,6 @@ public class CheckpointWriter private constructor(
             resume(source, target, options) ?: Checkpoint.open(source).use { convert(it, target, options) }
 
         private fun resume(source: Path, target: Path, options: WriteOptions): Path? {
-            NativeLibrary.load()
             NativeLibrary.checkStack()
             if (source.fileSystem != FileSystems.getDefault()) return null
             val callbacks = WriteCallbacks(target, options)

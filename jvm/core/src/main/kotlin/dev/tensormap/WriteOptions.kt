@@ -19,9 +19,10 @@ public class WriteOptions private constructor(
     internal val keepsDtype: Predicate<String>?,
     internal val listener: BiConsumer<Long, Long>?,
     private val droppedPrefix: String?,
+    private val recipe: String?,
 ) {
     /** One new, uncompressed file, with every tensor as it is. */
-    public constructor() : this(emptyMap(), emptyMap(), null, null, null, null)
+    public constructor() : this(emptyMap(), emptyMap(), null, null, null, null, null)
 
     /** Whether to replace a checkpoint of the same name, with all of its shards. */
     public fun overwrite(overwrite: Boolean): WriteOptions = with("overwrite", overwrite)
@@ -45,14 +46,23 @@ public class WriteOptions private constructor(
     public fun cast(dtype: DType): WriteOptions = with("cast", DTypeTable.rowOf(dtype).position.toLong())
 
     /**
-     * Exempts the tensors whose names [isKept] accepts from the [cast]. A conversion gives it the source's names. It replaces
-     * any earlier choice.
+     * Quantises the matrices of a .gguf or .zt file by one of llama.cpp's recipes: `q8_0`, `q4_0`, `q5_0`, `q4_k_s`, `q4_k_m`,
+     * `q5_k_s`, `q5_k_m` or `q6_k`. A conversion decodes the weights of other schemes first.
+     *
+     * A tensor that is already in a ggml type as small stays as it is. NaN or infinity in a weight is an
+     * [UnsupportedOperationException] that names the tensor.
+     */
+    public fun quantize(recipe: String): WriteOptions = copy(recipe = recipe)
+
+    /**
+     * Exempts the tensors whose names [isKept] accepts from [cast] and [quantize]. A conversion gives it the source's names. It
+     * replaces any earlier choice.
      */
     public fun keepDtype(isKept: Predicate<String>): WriteOptions = with("keepDtype", true).copy(keepsDtype = isKept)
 
     /**
      * Starts each tensor of a .zt file at a multiple of [bytes], a power of two from 4,096 to 2 MiB. The default,
-     * 65,536, is the canonical one.
+     * 65,536, is the canonical one. In a .gguf file it is a power of two from 8, and 32 by default.
      */
     public fun alignmentInBytes(bytes: Int): WriteOptions {
         require(bytes > 0) { "the alignment $bytes is not positive" }
@@ -114,7 +124,8 @@ public class WriteOptions private constructor(
         keepsDtype: Predicate<String>? = this.keepsDtype,
         listener: BiConsumer<Long, Long>? = this.listener,
         droppedPrefix: String? = this.droppedPrefix,
-    ) = WriteOptions(settings, pairs, keep, keepsDtype, listener, droppedPrefix)
+        recipe: String? = this.recipe,
+    ) = WriteOptions(settings, pairs, keep, keepsDtype, listener, droppedPrefix, recipe)
 
     internal fun writeTo(writer: WireWriter) {
         writer.list(settings.entries) { (name, value) ->
@@ -122,6 +133,7 @@ public class WriteOptions private constructor(
             long(value)
         }
         writer.list(listOfNotNull(droppedPrefix)) { text(it) }
+        writer.list(listOfNotNull(recipe)) { text(it) }
         writer.list(pairs.values) { encoded(it) }
     }
 

@@ -7,7 +7,11 @@ internal object NativeWriter {
     /** [givenBytes] is the size of the values at hand, or negative if they come later. */
     @JvmStatic external fun begin(writer: Long, request: ByteArray, givenBytes: Long)
 
+    @JvmStatic external fun beginFloats(writer: Long, request: ByteArray, valueCount: Long)
+
     @JvmStatic external fun remainingBytes(writer: Long): Long
+
+    @JvmStatic external fun remainingFloats(writer: Long): Long
 
     @JvmStatic external fun appendBytes(writer: Long, src: Long, length: Int)
 
