@@ -7,6 +7,7 @@ mod descriptors;
 mod diff;
 mod folders;
 mod folding;
+mod gguf;
 mod info;
 mod ls;
 #[cfg(target_os = "linux")]
