@@ -1,6 +1,6 @@
 # Each benchmark runs beside its baseline, with nothing else running. See docs/performance.md.
 
-bench: bench-digests bench-formats bench-gguf bench-hub bench-open bench-products bench-quantized bench-read-ahead bench-rivals bench-rows bench-split bench-start bench-tenso bench-tokens bench-turns bench-warm bench-write ## Run every benchmark that needs no argument
+bench: bench-digests bench-formats bench-gguf bench-hub bench-open bench-products bench-quantize bench-quantized bench-read-ahead bench-rivals bench-rows bench-split bench-start bench-tenso bench-tokens bench-turns bench-warm bench-write ## Run every benchmark that needs no argument
 
 bench-jars:
 	$(GRADLE) :bench:install
@@ -143,6 +143,13 @@ bench-write: bench-jars $(PYTHON_ENV) ## Write safetensors and .zt, and verify .
 	java -Xms2g -Xmx2g $(BENCH_JVM) dev.tensormap.bench.WriteBench \
 		"$(BENCH_DATA)/write" $(WRITE_ROUNDS) $(WRITE_WORKLOADS) "$(PYTHON)" tests/bench/write_rivals.py
 
-.PHONY: bench bench-jars bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start \
+bench-quantize: bench-jars $(SMOLLM_WRITTEN) $(NATIVE_LLAMA_BUILT) ## The encoders and whole conversions, beside ggml and llama.cpp's tools (Linux)
+	cargo build --release --package tensormap-cli
+	java $(BENCH_JVM) dev.tensormap.bench.Table "$(LARGE_TABLE)"
+	PYTHONPATH="$(NATIVE_LLAMA)/site" "$(PYTHON)" tests/bench/quantizing.py "$(or $(CARGO_TARGET_DIR),target)/release/tensormap" \
+		--table "$(LARGE_TABLE)" --smollm "$(SMOLLM)" --sources "$(NATIVE_LLAMA_SOURCES)" --llama-cpp "$(LLAMA_CPP)" \
+		--ggml "$(NATIVE_LLAMA)/build/bin/libggml-base.so"
+
+.PHONY: bench bench-quantize bench-jars bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start \
 	bench-rivals bench-limits bench-formats bench-tenso bench-hub bench-gguf bench-quantized bench-products bench-tokens \
 	bench-warm bench-read-ahead slowfs bench-write

@@ -2,7 +2,7 @@
 
 # Other libraries and real models
 
-interop: interop-folders interop-gguf interop-hub interop-onnx interop-quantized interop-smollm interop-smollm-gguf interop-tenso interop-write ## Check against other libraries and real models (installs Python packages)
+interop: interop-folders interop-gguf interop-gguf-models interop-hub interop-onnx interop-quantized interop-smollm interop-smollm-gguf interop-tenso interop-write ## Check against other libraries and real models (installs Python packages)
 
 # TENSORMAP_COMMAND=path checks a command that is built already.
 INTEROP_COMMAND := $(or $(TENSORMAP_COMMAND),$(or $(CARGO_TARGET_DIR),target)/release/tensormap)
@@ -23,6 +23,12 @@ interop-gguf: $(PYTHON_ENV) $(LLAMA_CPP_ENV) ## Read what llama.cpp quantises, s
 	rm -rf "$(LLAMA_CPP_CASES)"
 	cd tests && "$(PYTHON)" -m generate.llama_cpp "$(LLAMA_CPP_CASES)" --llama-cpp "$(LLAMA_CPP)"
 	TENSORMAP_TEST_FIXTURES="$(LLAMA_CPP_CASES)" cargo test --package tensormap --test it contract::
+
+interop-gguf-models: $(SMOLLM_WRITTEN) $(NATIVE_LLAMA_BUILT) ## Run the GGUF files that we write in llama.cpp, beside transformers, and convert them back
+	$(if $(TENSORMAP_COMMAND),,cargo build --release --package tensormap-cli)
+	mkdir -p build/interop
+	$(CC) -O2 -Wall -Wno-deprecated-declarations -o build/interop/llama-logits tests/interop/llama_logits.c $(NATIVE_LLAMA_FLAGS) -lllama
+	PYTHONPATH="tests:$(NATIVE_LLAMA)/site" "$(PYTHON)" -m interop.gguf_models "$(INTEROP_COMMAND)" build/interop/llama-logits "$(SMOLLM)"
 
 interop-hub: bench-jars $(PYTHON_ENV) ## Share a cache of real models with huggingface_hub
 	"$(PYTHON)" tests/interop/hub_cache.py java $(BENCH_JVM) dev.tensormap.bench.HubPeer
@@ -68,6 +74,7 @@ fuzz: $(call escape,$(CARGO_FUZZ)) ## Fuzz each parser for five minutes (FUZZ_TA
 	for target in $(FUZZ_TARGETS); do \
 	  case $$target in \
 	    index) seeds="tests/fixtures/safetensors tests/fixtures/field";; \
+	    tokenizer) seeds=tests/gguf;; \
 	    keras) seeds="$$(echo tests/fixtures/field/keras-archive*)";; \
 	    quantized) seeds=rust/fuzz/corpus/quantized-seeds; mkdir -p $$seeds; \
 	      for case in tests/fixtures/quantized/*; do [ ! -f $$case/model.safetensors ] || \
@@ -166,7 +173,7 @@ test-musl-%: dist-all $(call escape,$(MUSL_ROOT))/unpacked $(call escape,$(ARM64
 	$(if $(filter aarch64,$*),TENSORMAP_TEST_EMULATED=1) scripts/with-totals $(call cross_cargo,test,dist) --no-fail-fast --tests --package tensormap \
 		$(call target_flag,linux-$*-musl) --config 'target.$(triple.linux-$*-musl).runner="$(emulator.$*)"'
 
-.PHONY: interop interop-write interop-folders interop-gguf interop-hub interop-onnx interop-quantized interop-smollm \
+.PHONY: interop interop-gguf-models interop-write interop-folders interop-gguf interop-hub interop-onnx interop-quantized interop-smollm \
 	interop-smollm-gguf interop-tenso fuzz soak soak-virtual-threads check-packaging check-consumers check-clone \
 	check-platforms check-workflows check-targets check-jar check-glibc test-jdk21 test-kits test-windows test-windows-rust \
 	test-windows-jvm test-arm64 test-musl

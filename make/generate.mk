@@ -22,7 +22,10 @@ fixtures-quantized: $(SCHEMES_ENV) ## Regenerate tests/fixtures/quantized with e
 fixtures-conversions: $(MODEL_LIBRARIES_ENV) $(SCHEMES_ENV) ## Regenerate tests/conversions
 	cd tests && $(OFFLINE) PYTHONPATH="$(MODEL_LIBRARIES):$(SCHEMES_SITE)" "$(PYTHON)" -m generate.conversions conversions --seed $(SEED)
 
+fixtures-gguf-models: $(NATIVE_LLAMA_FETCHED) $(LLAMA_CPP_ENV) ## Regenerate tests/gguf with llama.cpp's converter and quantiser
+	cd tests && PYTHONPATH="$(NATIVE_LLAMA)/site" "$(PYTHON)" -m generate.gguf_models gguf --llama-cpp "$(LLAMA_CPP)" --sources "$(NATIVE_LLAMA_SOURCES)"
+
 fixtures-examples: $(PYTHON_ENV) ## Regenerate the tiny models that the examples' tests run
 	cd tests && "$(PYTHON)" -m generate.examples ../jvm/examples
 
-.PHONY: fixtures fixtures-field fixtures-dtypes fixtures-quantized fixtures-conversions fixtures-examples
+.PHONY: fixtures fixtures-field fixtures-dtypes fixtures-quantized fixtures-conversions fixtures-gguf-models fixtures-examples

@@ -18,6 +18,12 @@ object Table {
     const val ROW_BYTES = ROW_LENGTH * 2L
     const val DATA_OFFSET = 256L
 
+    /** Writes the table to the given folder, for a benchmark outside the JVM. */
+    @JvmStatic
+    fun main(arguments: Array<String>) {
+        writeOnce(Path.of(arguments[0]))
+    }
+
     /** Writes the first [rows] rows to `model.safetensors` in [folder], unless that exists. */
     fun writeOnce(folder: Path, rows: Int = ROWS): Path {
         val file = Files.createDirectories(folder).resolve("model.safetensors")
