@@ -82,7 +82,7 @@ def encode_with_ggml(library: Path, name: str, weights: np.ndarray) -> tuple[np.
 
 
 def report_encoders(arguments: argparse.Namespace, scratch: Path) -> None:
-    """Our time is the whole command's, with its reading and writing. ggml's is the encoder's alone."""
+    """Our time is the whole command's, with its I/O. ggml's is the encoder's alone."""
     model = gguf.GGUFReader(arguments.smollm / "BF16.gguf")
     matrices = [tensor for tensor in model.tensors if tensor.name.startswith("blk.")]
     decoded = [gguf.dequantize(t.data, t.tensor_type).ravel() for t in matrices if len(t.shape) > 1]
@@ -92,7 +92,9 @@ def report_encoders(arguments: argparse.Namespace, scratch: Path) -> None:
     for name, (recipe, columns) in ENCODERS.items():
         save_file({"weight": weights.reshape(-1, columns)}, source)
         rounds = range(arguments.rounds)
-        own = statistics.median(quantize(arguments, source, target, recipe).cpu_seconds for _ in rounds)
+        own = statistics.median(
+            quantize(arguments, source, target, recipe).cpu_seconds for _ in rounds
+        )
         references = [encode_with_ggml(arguments.ggml, name, weights) for _ in rounds]
         other = statistics.median(seconds for _, seconds in references)
         stored = gguf.GGUFReader(target).tensors[0]
@@ -100,13 +102,16 @@ def report_encoders(arguments: argparse.Namespace, scratch: Path) -> None:
         both = [stored.data, references[0][0].reshape(stored.data.shape)]
         errors = [gguf.dequantize(blocks, stored.tensor_type).ravel() - weights for blocks in both]
         rms = " | ".join(f"{np.sqrt(np.mean(np.square(error))):.6f}" for error in errors)
-        print(f"| {name} | {own:.3f} | {other:.3f} | {own / other:.2f} | {rms} | {np.array_equal(*both)} |")
+        times = f"{own:.3f} | {other:.3f} | {own / other:.2f}"
+        print(f"| {name} | {times} | {rms} | {np.array_equal(*both)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tensormap", type=Path)
-    parser.add_argument("--table", type=Path, required=True, help="a large checkpoint with no config")
+    parser.add_argument(
+        "--table", type=Path, required=True, help="a large checkpoint with no config"
+    )
     parser.add_argument("--smollm", type=Path, required=True, help="has safetensors/ and BF16.gguf")
     parser.add_argument("--sources", type=Path, required=True, help="llama.cpp's sources")
     parser.add_argument("--llama-cpp", type=Path, required=True, help="has bin/llama-quantize")

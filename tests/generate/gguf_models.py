@@ -28,12 +28,14 @@ def _digest(data: bytes) -> str:
 
 
 def _tensors(path: Path) -> dict[str, str]:
-    """The type and the digest of each tensor. Rope factors are computed, so their values are given."""
+    """Each tensor's type and digest. Rope factors are computed, so their values are given."""
     found = {}
     for tensor in importlib.import_module("gguf").GGUFReader(path).tensors:
         is_computed = tensor.name == "rope_freqs.weight"
         rounded = " ".join(f"{value:.3f}" for value in tensor.data) if is_computed else None
-        found[tensor.name] = f"{tensor.tensor_type.name} {rounded or _digest(tensor.data.tobytes())}"
+        found[tensor.name] = (
+            f"{tensor.tensor_type.name} {rounded or _digest(tensor.data.tobytes())}"
+        )
     return found
 
 
@@ -58,7 +60,9 @@ def _write_model(model: TinyModel, folder: Path, sources: Path, scratch: Path) -
     converted = scratch / f"{model.name}.gguf"
     arguments = ["convert", str(folder), "--outtype", "bf16", "--outfile", str(converted)]
     # The converter knows a splitting only by the hash of a published vocabulary's tokens.
-    splitting = mock.patch("conversion.base.TextModel.get_vocab_base_pre", lambda *_: model.tokenizer)
+    splitting = mock.patch(
+        "conversion.base.TextModel.get_vocab_base_pre", lambda *_: model.tokenizer
+    )
     with splitting, mock.patch.object(sys, "argv", arguments):
         runpy.run_path(str(sources / "convert_hf_to_gguf.py"), run_name="__main__")
     expected = {"metadata": _metadata(converted), "tensors": _tensors(converted)}

@@ -37,7 +37,7 @@ def _write_byte_level(folder: Path, splitting: str) -> None:
     """It is trained on uncut text, so that the wrong splitting gives other tokens."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = splitters.ByteLevel(add_prefix_space=False, use_regex=False)
-    trainer = trainers.BpeTrainer(  # type: ignore[no-untyped-call]
+    trainer = trainers.BpeTrainer(
         vocab_size=_TOKENS,
         special_tokens=["<s>", "</s>"],
         initial_alphabet=splitters.ByteLevel.alphabet(),
@@ -120,7 +120,7 @@ class TinyModel:
             "max_position_embeddings": 512,
         }
         config = transformers.AutoConfig.for_model(self.model_type, **sizes | self.settings)
-        model = transformers.AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
+        model = transformers.AutoModelForCausalLM.from_config(config)
         torch.manual_seed(0)
         for name, parameter in model.named_parameters():
             # Large enough for positions, biases and norms all to show in the logits.
@@ -145,7 +145,9 @@ _TIED = {"tie_word_embeddings": True}
 _BIASES = {"attention_bias": True, "mlp_bias": True}
 
 MODELS = [
-    TinyModel("llama3", "llama", _write_byte_level, "llama-bpe", _LLAMA3 | _TIED | {"head_dim": 16}),
+    TinyModel(
+        "llama3", "llama", _write_byte_level, "llama-bpe", _LLAMA3 | _TIED | {"head_dim": 16}
+    ),
     TinyModel("llama-biases", "llama", _write_sentencepiece, "tokenizer.model", _BIASES),
     TinyModel("mistral", "mistral", _write_sentencepiece, "metaspace", _rope("linear", factor=2.0)),
     TinyModel("qwen2", "qwen2", _write_byte_level, "qwen2", _YARN),

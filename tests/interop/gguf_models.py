@@ -32,7 +32,9 @@ class Programs:
 
     def convert(self, *arguments: str | Path) -> str:
         """Gives what the command says besides its result."""
-        done = subprocess.run([self.tensormap, "convert", *arguments], capture_output=True, text=True)
+        done = subprocess.run(
+            [self.tensormap, "convert", *arguments], capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stderr
 

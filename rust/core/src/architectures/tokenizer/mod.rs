@@ -76,9 +76,9 @@ enum Kind {
 
 /// `config` is the model's, and its embedding table has `size` rows.
 pub(crate) fn gguf_metadata(files: &Files, config: &Metadata, size: u64) -> Result<Metadata> {
-    let vocabulary = Vocabulary::new(size)?;
     let settings = special::settings(files)?;
     let settings = Fields(&settings);
+    let vocabulary = Vocabulary::new(size, special::named_token(settings, "pad"))?;
     let in_settings = files.blame("tokenizer_config.json");
     if let Some(code) = settings.get("auto_map") {
         return Err(in_settings(unknown("auto_map", code)));

@@ -35,6 +35,9 @@ pub(super) fn add_token(vocabulary: &mut Vocabulary, id: u64, token: Fields) -> 
 }
 
 fn add_text(vocabulary: &mut Vocabulary, id: u64, text: &str, is_special: bool) -> Result<()> {
+    if vocabulary.is_padding_without_row(id, text) {
+        return Ok(());
+    }
     // Many models leave their markers unmarked, and llama.cpp expects them to be control tokens.
     let is_marker = ['|', '｜']
         .iter()

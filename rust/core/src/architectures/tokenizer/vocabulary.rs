@@ -38,14 +38,25 @@ pub(super) struct Token {
 pub(super) struct Vocabulary {
     tokens: Vec<Option<Token>>,
     ids: HashMap<String, u64>,
+    /// The text of the token that pads a batch.
+    padding: Option<String>,
 }
 
 impl Vocabulary {
-    pub(super) fn new(size: u64) -> Result<Self> {
+    pub(super) fn new(size: u64, padding: Option<&str>) -> Result<Self> {
         if size > limits::TOKENS {
             return Err(Error::limit("the size of the vocabulary", size, limits::TOKENS));
         }
-        Ok(Self { tokens: vec![None; size as usize], ids: HashMap::new() })
+        Ok(Self {
+            tokens: vec![None; size as usize],
+            ids: HashMap::new(),
+            padding: padding.map(str::to_owned),
+        })
+    }
+
+    /// Many tokenizers have gained a padding token for which the model has no row, and which it therefore never sees.
+    pub(super) fn is_padding_without_row(&self, id: u64, text: &str) -> bool {
+        id >= self.tokens.len() as u64 && self.padding.as_deref() == Some(text)
     }
 
     /// The same token may be added again, and then takes the new `kind`.

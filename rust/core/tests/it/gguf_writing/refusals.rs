@@ -108,3 +108,13 @@ fn tokenizers() {
         fs::write(folder.join("tokenizer.model"), &bytes[..bytes.len() - 1]).unwrap();
     });
 }
+
+#[test]
+fn only_the_padding_token_may_lack_a_row() {
+    let source = tempfile::tempdir().unwrap();
+    copy_folder(&case("qwen2"), source.path());
+    set(&source.path().join("tokenizer.json"), "/added_tokens/2/id", json!(360));
+    set(&source.path().join("tokenizer_config.json"), "/pad_token", json!("<think>"));
+    let (_folder, result) = converted(source.path(), "model.gguf", &WriteOptions::new()).unwrap();
+    assert!(!result.metadata().unwrap().contains_key("tokenizer.ggml.padding_token_id"));
+}

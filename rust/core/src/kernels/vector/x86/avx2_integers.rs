@@ -158,6 +158,8 @@ fn in_halves(low: f32, high: f32) -> __m256 {
     let mut high = _mm256_set1_ps(high);
     // A broadcast is a free part of a load. Left to itself, the compiler turns the two into slow shuffles.
     // SAFETY: there is no instruction.
-    unsafe { asm!("/* {0} {1} */", inout(ymm_reg) low, inout(ymm_reg) high, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("/* {0} {1} */", inout(ymm_reg) low, inout(ymm_reg) high, options(pure, nomem, nostack, preserves_flags))
+    };
     _mm256_blend_ps::<0xF0>(low, high)
 }

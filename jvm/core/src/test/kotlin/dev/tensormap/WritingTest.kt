@@ -124,7 +124,7 @@ class WritingTest {
     @Test
     fun `a refused call leaves the writer usable`() {
         val path = write("m.safetensors") {
-            assertMentions(assertFailsWith<IllegalArgumentException> { write("t", listOf(3), FloatArray(2)) }, "'t'", "12 bytes")
+            assertMentions(assertFailsWith<IllegalArgumentException> { write("t", listOf(3), FloatArray(2)) }, "'t'", "3 values")
             assertFailsWith<IllegalArgumentException> { write("t", listOf(-1), FloatArray(0)) }
             assertFailsWith<IllegalArgumentException> { write("t", listOf(1), FloatArray(1), DType.I32) }
             assertFailsWith<IllegalArgumentException> { write("t", listOf(1), ShortArray(2), DType.F32) }
