@@ -15,6 +15,7 @@ use crate::support::scratch::with_scratch;
 use crate::tensor::{CodeSpans, Tile};
 
 const WORD_BYTES: usize = 4;
+const SPAN_BLOCKS: usize = SPAN / BLOCK;
 
 /// The scales of a span, and then its offsets.
 const FACTOR_BYTES: usize = size_of::<CodeSpan<128>>() - offset_of!(CodeSpan<128>, scales);
@@ -51,6 +52,9 @@ impl Weight {
             (Packing::Shuffled(order), true) => Order::InNibbles(*order),
             _ => return Ok(None),
         };
+        if is_transposed && self.grid.block[1] != 1 {
+            return Ok(None);
+        }
         let inputs = if is_transposed { view.rows.clone() } else { view.columns.clone() };
         if self.row_divisors.is_some() || !(inputs.start | inputs.end).is_multiple_of(BLOCK as u64) {
             return Ok(None);
@@ -93,7 +97,10 @@ impl Reader<'_> {
             Order::InNibbles(order) => self.transpose_nibbles(src, step, order, tile, dst),
         });
         outcome.map_err(|error| codes.tensor.named(error))?;
-        self.read_factors(tile, dst)
+        match self.order {
+            Order::AlongRows { .. } => self.copy_factors(tile, dst),
+            _ => self.transpose_factors(tile, dst),
+        }
     }
 
     fn code_bytes(&self) -> usize {
@@ -113,11 +120,14 @@ impl Reader<'_> {
         tile: &Tile,
         dst: &mut [u8],
     ) {
-        let top_bit = if is_signed { 0x80 } else { 0 };
+        let (code_bytes, span_bytes) = (self.code_bytes(), self.span_bytes());
         for (row, spans) in dst.chunks_mut(dst.len() / tile.height()).enumerate() {
-            let runs = src[row * step..][..length].chunks(self.code_bytes());
-            for (codes, span) in runs.zip(spans.chunks_mut(self.span_bytes())) {
-                span.iter_mut().zip(codes).for_each(|(unsigned, code)| *unsigned = code ^ top_bit);
+            for (span, codes) in src[row * step..][..length].chunks(code_bytes).enumerate() {
+                let dst = &mut spans[span * span_bytes..][..codes.len()];
+                dst.copy_from_slice(codes);
+                if is_signed {
+                    dst.iter_mut().for_each(|code| *code ^= 0x80);
+                }
             }
         }
     }
@@ -172,35 +182,57 @@ impl Reader<'_> {
         });
     }
 
-    fn read_factors(&self, tile: &Tile, dst: &mut [u8]) -> Result<()> {
-        let grid = &self.weight.grid;
-        let is_transposed = !matches!(self.order, Order::AlongRows { .. });
-        let (inputs, outputs) =
-            if is_transposed { (&tile.rows, &tile.columns) } else { (&tile.columns, &tile.rows) };
+    /// The groups of some inputs, padded to whole spans. Past their end a vector is zeros, so any finite factors will do.
+    fn groups_of(&self, inputs: &Range<u64>) -> Vec<u64> {
         let block_of = |input: u64| (input - self.first_input) as usize / BLOCK;
-        let groups = &self.groups[block_of(inputs.start)..block_of(inputs.end)];
-        let mut blocks = grid.blocks_of(tile);
-        *(if is_transposed { &mut blocks.rows } else { &mut blocks.columns }) = span_of(groups);
+        let mut groups = self.groups[block_of(inputs.start)..block_of(inputs.end)].to_vec();
+        groups.resize(groups.len().next_multiple_of(SPAN_BLOCKS), groups[0]);
+        groups
+    }
+
+    fn copy_factors(&self, tile: &Tile, dst: &mut [u8]) -> Result<()> {
+        let grid = &self.weight.grid;
+        let groups = self.groups_of(&tile.columns);
+        let blocks = Tile { columns: span_of(&groups), ..grid.blocks_of(tile) };
         let (scales, offsets) = self.scales_and_offsets(blocks.clone())?;
-
-        let place_of_row = |block_row: u64| (block_row - blocks.rows.start) as usize * blocks.width();
-        let place_of_column = |block_column: u64| (block_column - blocks.columns.start) as usize;
-        let place_of_group =
-            |group: &u64| if is_transposed { place_of_row(*group) } else { place_of_column(*group) };
-        let mut places: Vec<_> = groups.iter().map(place_of_group).collect();
-        // Past the end of the inputs a vector is zeros, so any finite factors will do.
-        places.resize(places.len().next_multiple_of(8), places[0]);
-
-        let row_bytes = dst.len() / (outputs.end - outputs.start) as usize;
-        for (output, spans) in outputs.clone().zip(dst.chunks_mut(row_bytes)) {
-            let first = match is_transposed {
-                true => place_of_column(output / grid.block[1]),
-                false => place_of_row(grid.block_row_of(output)),
-            };
-            for (span, places) in spans.chunks_mut(self.span_bytes()).zip(places.as_chunks::<8>().0) {
-                let factors = [&scales, &offsets].map(|factors| places.map(|place| factors[first + place]));
-                span[self.code_bytes()..].copy_from_slice(bytemuck::bytes_of(&factors));
+        let places: Vec<_> = groups.iter().map(|group| (group - blocks.columns.start) as usize).collect();
+        let (code_bytes, span_bytes) = (self.code_bytes(), self.span_bytes());
+        for (row, spans) in tile.rows.clone().zip(dst.chunks_mut(dst.len() / tile.height())) {
+            let first = (grid.block_row_of(row) - blocks.rows.start) as usize * blocks.width();
+            let (scales, offsets) = (&scales[first..][..blocks.width()], &offsets[first..][..blocks.width()]);
+            for (span, places) in places.as_chunks::<SPAN_BLOCKS>().0.iter().enumerate() {
+                let factors = spans[span * span_bytes + code_bytes..][..FACTOR_BYTES].as_chunks_mut().0;
+                for (block, place) in places.iter().enumerate() {
+                    factors[block] = scales[*place].to_ne_bytes();
+                    factors[SPAN_BLOCKS + block] = offsets[*place].to_ne_bytes();
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// Each column has factors of its own.
+    fn transpose_factors(&self, tile: &Tile, dst: &mut [u8]) -> Result<()> {
+        let groups = self.groups_of(&tile.rows);
+        let blocks = Tile { rows: span_of(&groups), columns: tile.columns.clone() };
+        let (scales, offsets) = self.scales_and_offsets(blocks.clone())?;
+        let width = tile.width();
+        let shape = Transposition {
+            rows: 2 * SPAN_BLOCKS,
+            columns: width,
+            src_step: width * size_of::<f32>(),
+            dst_step: dst.len() / width,
+        };
+        let mut rows: Vec<f32> = Vec::new();
+        for (span, groups) in groups.chunks(SPAN_BLOCKS).enumerate() {
+            rows.clear();
+            for factors in [&scales, &offsets] {
+                for group in groups {
+                    rows.extend(&factors[(group - blocks.rows.start) as usize * width..][..width]);
+                }
+            }
+            let dst = &mut dst[span * self.span_bytes() + self.code_bytes()..];
+            (Routines::get().transpose_words)(bytemuck::cast_slice(&rows), shape, dst);
         }
         Ok(())
     }
