@@ -48,7 +48,7 @@ def main(models, llama, baseline):
             expected = model(**inputs).logits[0, -1]
         distance = distance_of([llama, "--model", path, "--print", "logits"], expected)
         is_quantised = path.name.startswith("Q")
-        limit = distance_of([baseline, path, "0"], expected) if is_quantised else TOLERANCE
+        limit = distance_of([baseline, path, "1", "0"], expected) if is_quantised else TOLERANCE
         print(f"{path.name}: the logits are {distance:.1e} off at most; the limit is {limit:.1e}")
         if not distance <= limit:
             sys.exit("that is too far")

@@ -12,7 +12,7 @@ dependencies {
 
 application {
     mainClass = "dev.tensormap.examples.llama.MainKt"
-    applicationDefaultJvmArgs = listOf("-Xmx256m", "--enable-native-access=ALL-UNNAMED")
+    applicationDefaultJvmArgs = listOf("-Xmx256m", "-XX:+UseSerialGC", "--enable-native-access=ALL-UNNAMED")
 }
 
 tasks.test { environment("DJL_CACHE_DIR", layout.buildDirectory.dir("djl").get().asFile.path) }

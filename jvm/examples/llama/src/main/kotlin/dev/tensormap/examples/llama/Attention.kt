@@ -24,13 +24,13 @@ class Attention(private val size: Int) {
      */
     fun answer(queries: FloatArray, seenBy: (Int) -> Int): FloatArray {
         val count = queries.size / size
-        val shares = keys.rows.dotRows(queries)
+        val shares = keys.asRows.dotRows(queries)
         val width = shares.size / count
         for (query in 0 until count) subtractHighest(shares, query * width, query * width + seenBy(query))
         exponentiate(shares)
         for (query in 0 until count) Arrays.fill(shares, query * width + seenBy(query), (query + 1) * width, 0f)
 
-        val sums = values.columns.dotRows(shares)
+        val sums = values.asColumns.dotRows(shares)
         val answers = FloatArray(queries.size)
         for (query in 0 until count) {
             val start = query * (size + 1)
@@ -47,32 +47,43 @@ private fun subtractHighest(scores: FloatArray, from: Int, to: Int) {
     for (i in from until to) scores[i] -= highest
 }
 
-/** A matrix of floats outside the heap. Its tensors end with some rows of zeros, so that not every new row needs new ones. */
-private class GrowingMatrix(private val width: Int) {
-    private val rowBytes = width * Float.SIZE_BYTES
+/**
+ * A vector for each token, outside the heap. They are stored as columns, since long rows multiply faster than short ones.
+ * The tensors end with some vectors of zeros, so that not every token needs new ones.
+ */
+private class GrowingMatrix(private val size: Int) {
     private var bytes = ByteBuffer.allocateDirect(0)
     private var count = 0
+    private var capacity = 0
 
-    lateinit var rows: TensorStorage
+    lateinit var asColumns: TensorStorage
         private set
 
-    /** The transposition of [rows]. */
-    lateinit var columns: TensorStorage
+    lateinit var asRows: TensorStorage
         private set
 
-    fun add(row: FloatArray) {
-        if (count % ROWS_AT_A_TIME == 0) grow(count + ROWS_AT_A_TIME)
-        bytes.asFloatBuffer().put(count++ * width, row)
+    fun add(vector: FloatArray) {
+        if (count == capacity) grow()
+        for (i in vector.indices) bytes.putFloat((i * capacity + count) * Float.SIZE_BYTES, vector[i])
+        count++
     }
 
-    private fun grow(height: Int) {
-        if (height * rowBytes > bytes.capacity()) {
-            bytes = ByteBuffer.allocateDirect(2 * height * rowBytes).order(ByteOrder.LITTLE_ENDIAN).put(0, bytes, 0, count * rowBytes)
+    private fun grow() {
+        val old = bytes
+        val oldRowBytes = capacity * Float.SIZE_BYTES
+        capacity += TOKENS_AT_A_TIME
+        val rowBytes = capacity * Float.SIZE_BYTES
+        if (size * rowBytes > bytes.capacity()) bytes = ByteBuffer.allocateDirect(2 * size * rowBytes).order(ByteOrder.LITTLE_ENDIAN)
+        // The last row moves first, so that none is written over.
+        for (row in size - 1 downTo 0) {
+            bytes.put(row * rowBytes, old, row * oldRowBytes, oldRowBytes)
+            bytes.put(row * rowBytes + oldRowBytes, ZEROS)
         }
-        val used = bytes.slice(0, height * rowBytes).order(ByteOrder.LITTLE_ENDIAN)
-        rows = TensorStorage.wrap(used, listOf(height.toLong(), width.toLong()), DType.F32)
-        columns = rows.transpose(0, 1)
+        val used = bytes.slice(0, size * rowBytes).order(ByteOrder.LITTLE_ENDIAN)
+        asColumns = TensorStorage.wrap(used, listOf(size.toLong(), capacity.toLong()), DType.F32)
+        asRows = asColumns.transpose(0, 1)
     }
 }
 
-private const val ROWS_AT_A_TIME = 32
+private const val TOKENS_AT_A_TIME = 32
+private val ZEROS = ByteArray(TOKENS_AT_A_TIME * Float.SIZE_BYTES)

@@ -15,17 +15,17 @@ class Generator(private val checkpoint: Checkpoint) : AutoCloseable {
     fun logitsAfter(prompt: String): FloatArray = model.logitsAfter(encode(prompt))
 
     /** Returns at most [count] tokens that continue [prompt], and gives their text to [onText] as it grows. */
-    fun generate(prompt: String, count: Int, onText: (String) -> Unit): List<Int> {
+    fun generate(prompt: String, count: Int, onText: ((String) -> Unit)?): List<Int> {
         val tokens = encode(prompt)
         val ids = ArrayList<Int>()
         val times = arrayListOf(System.nanoTime())
         var shown = 0
-        fun show(text: String) = onText(text.drop(shown)).also { shown = maxOf(shown, text.length) }
+        fun show(text: String) = onText?.invoke(text.drop(shown)).also { shown = maxOf(shown, text.length) }
         for (id in model.continuation(tokens).take(count)) {
             ids += id
             times += System.nanoTime()
             // A token can end inside a character, which decodes as U+FFFD until the rest of it comes.
-            show(decode(ids).trimEnd('\uFFFD'))
+            if (onText != null) show(decode(ids).trimEnd('\uFFFD'))
         }
         show(decode(ids))
         fun rate(tokenCount: Int, from: Long, to: Long) = "$tokenCount at %.1f tokens a second".format(tokenCount * 1e9 / (to - from))
