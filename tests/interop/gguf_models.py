@@ -89,7 +89,7 @@ def tensors_of(path: Path) -> dict[str, tuple[int, bytes]]:
 
 
 def check_smollm(programs: Programs, models: Path, scratch: Path) -> None:
-    source, theirs, ours = models / "safetensors", models / "Q4_K_M.gguf", scratch / "smollm.gguf"
+    source, theirs, ours = models / "safetensors", models / "Q4_K_M.gguf", scratch / "Q4_K_M.gguf"
     programs.convert(source, ours, "--quantize", "q4_k_m")
     text = f"<|im_start|>user\n{PROSE}{TEXT}<|im_end|>\n"
     # The class that the folder names would put GPT-2's splitting in place of the file's.

@@ -134,10 +134,10 @@ fn linear_codes(values: &[f32; 256], fit: &LinearFit, first: usize, tail: &mut [
     let unit = store_f16(1.0 / density, &mut tail[16..]);
 
     let mut codes = [0; 256];
-    for group in 0..16 {
+    for (group, stored) in tail[..16].iter_mut().enumerate() {
         let lane = first + group;
         let multiple = nearest(clamp(density * fit.scale[lane], -128.0, 127.0));
-        tail[group] = nearest_byte(multiple);
+        *stored = nearest_byte(multiple);
         if fit.extreme[lane].abs() < NEGLIGIBLE {
             continue;
         }
