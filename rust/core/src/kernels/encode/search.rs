@@ -60,9 +60,11 @@ fn across_lanes<const N: usize>(values: &[f32]) -> Groups<N> {
     groups
 }
 
+/// With `if`, an update in place becomes a masked store, which AMD's processors run slowly.
 #[inline(always)]
 fn select(condition: bool, if_true: f32, if_false: f32) -> f32 {
-    if condition { if_true } else { if_false }
+    let mask = u32::from(condition).wrapping_neg();
+    f32::from_bits(if_true.to_bits() & mask | if_false.to_bits() & !mask)
 }
 
 /// For Q4_K and Q5_K, with groups of 32. A value's weight is its magnitude plus the root mean square of its group.
