@@ -60,7 +60,9 @@ def _write_byte_level(folder: Path, splitting: str) -> None:
         template = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
         tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), template])
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    _write_settings(folder, {"tokenizer_class": "PreTrainedTokenizerFast"})
+    # transformers gives a Qwen2 model another token for each of these roles that is not stated.
+    roles = {"unk_token": None, "pad_token": "</s>"}
+    _write_settings(folder, {"tokenizer_class": "PreTrainedTokenizerFast", **roles})
 
 
 def _write_sentencepiece(folder: Path, form: str) -> None:

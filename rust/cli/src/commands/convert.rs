@@ -18,7 +18,7 @@ use crate::{location, progress};
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("dtypes").args(["cast", "quantize"]),
-    after_help = "Examples:\n  tensormap convert hf://HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --quantize q4_k_m\n  tensormap convert models/qwen3-fp8 models/qwen3-bf16/ --dequantize --cast BF16"
+    after_help = "Example:\n  tensormap convert hf://HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --quantize q4_k_m\n  tensormap convert models/qwen3-fp8 models/qwen3-bf16/ --dequantize --cast BF16"
 )]
 pub struct Arguments {
     /// A folder, an index or a file
