@@ -128,7 +128,9 @@ object ProductsBench {
     private fun besideFloats(model: Path, vectors: Int): List<String> {
         val work = Work(vectors, 1)
         val outcome = withWeight(model, Work(vectors, 1, Precision.F32).options) { floats ->
-            withWeight(model, work.options) { race(it.elementCount * vectors, listOf(timedProduct(floats, vectors)), timedProduct(it, vectors)) }
+            withWeight(model, work.options) {
+                race(it.elementCount * vectors, listOf(timedProduct(floats, vectors)), timedProduct(it, vectors))
+            }
         }
         return listOf("$work", "${model.fileName}, beside F32") + outcome.cells() + listOf("", "")
     }
