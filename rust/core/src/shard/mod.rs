@@ -47,7 +47,7 @@ impl Shard {
         origin.check_unchanged()?;
         let (format, mut catalog) = described?;
         if format.name == "safetensors" {
-            distributed::refuse_slices(&mut catalog, &origin.path, is_indexed)?;
+            distributed::refuse_slices(&mut catalog, origin, is_indexed)?;
         }
         tied::add_aliases(&mut catalog, is_indexed)?;
         Self::of(format, catalog, origin, shared)

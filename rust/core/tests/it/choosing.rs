@@ -75,6 +75,36 @@ fn a_lone_rank_gives_its_scalars_and_no_slice() {
 }
 
 #[test]
+fn a_conversion_that_copied_the_record_of_whole_tensors_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    // The record has `a` and `b`, and the file has `stored` in that order.
+    let open = |name: &str, stored: [&str; 2], offset: u64, padding: usize| {
+        let record = json!({"a": {"saved_offsets": [0]}, "b": {"saved_offsets": [offset]}});
+        let metadata = json!({"DCP_SHARDING_INFO": record.to_string()});
+        let [first, second] = [0, 1].map(|place| {
+            let tensor = json!({"dtype": "U8", "shape": [1], "data_offsets": [place, place + 1]});
+            format!(r#""{}":{tensor}"#, stored[place])
+        });
+        let header = format!(r#"{{"__metadata__":{metadata},{first},{second}}}{:padding$}"#, "");
+        fs::write(folder.path().join(name), safetensors_with_header(&header, &[1, 2])).unwrap();
+        Checkpoint::open(folder.path().join(name))
+            .map(|checkpoint| bytes_of(&checkpoint.tensor("a").unwrap()))
+    };
+    assert_eq!(open("reordered.safetensors", ["b", "a"], 0, 0).unwrap(), [2]);
+    assert_eq!(open("renamed.safetensors", ["a", "c"], 0, 0).unwrap(), [1]);
+    assert_eq!(open("model.safetensors", ["a", "c"], 0, 0).unwrap(), [1]);
+    assert_eq!(open("padded.safetensors", ["a", "b"], 0, 64).unwrap(), [1]);
+
+    for refused in [
+        open("as-pytorch-writes.safetensors", ["a", "b"], 0, 0),
+        open("of-a-later-rank.safetensors", ["b", "a"], 4, 64),
+        open("shard-00001-model-00001-of-00001.safetensors", ["b", "a"], 0, 64),
+    ] {
+        assert_mentions(&refused.unwrap_err(), &["all ranks", "model.safetensors"]);
+    }
+}
+
+#[test]
 fn slices_are_joined_only_if_they_fit() {
     let folder = tempfile::tempdir().unwrap();
     add_rank(folder.path(), 1, 0, &[1, 2]);

@@ -9,20 +9,27 @@
 //! A tensor in a rank's file is a slice under the name of the whole. Nothing records the shape of the whole, or the number
 //! of ranks. So a slice at offset zero looks like a whole tensor, and only the files of all ranks together tell.
 
+mod converted;
 mod join;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::path::Path;
 
 pub(crate) use self::join::join;
+use super::Origin;
 use crate::catalog::{Catalog, Entry, Layout, Shape, Value};
 use crate::error::{Error, Result};
 
 const SHARDING_KEY: &str = "DCP_SHARDING_INFO";
 
 const SLICE: &str = "this is one rank's file of a distributed save (DCP_SHARDING_INFO), which holds slices under the \
-    names of whole tensors; open the folder that has the files of all ranks";
+    names of whole tensors; open the folder that has the files of all ranks, or if one process saved it, name it model.safetensors";
+
+const CONVERTED: &str = "it was converted from a save of torch.distributed.checkpoint (DCP_SHARDING_INFO), and its \
+    tensors are whole only if that was not one rank's file";
+
+/// What [`SHARDING_KEY`] says of each tensor.
+type Record = BTreeMap<String, serde_json::Value>;
 
 /// The number of the rank, from one, whose file has this name.
 pub(crate) fn rank_of(name: &OsStr) -> Option<u32> {
@@ -37,18 +44,24 @@ pub(crate) fn rank_of(name: &OsStr) -> Option<u32> {
 /// `is_indexed` says whether the checkpoint's index has a name.
 pub(super) fn refuse_slices(
     catalog: &mut Catalog,
-    path: &Path,
+    origin: &Origin,
     is_indexed: &dyn Fn(&str) -> bool,
 ) -> Result<()> {
-    let Some(offsets) = take_offsets(catalog)? else { return Ok(()) };
-    // Only a save that is not distributed writes an index, or names its files `model`.
-    let name = path.file_name().unwrap_or_default();
-    let has_whole_name =
-        name.to_str().is_some_and(|name| name.starts_with("model-") || name == "model.safetensors");
-    let has_index = catalog.entries.iter().all(|entry| is_indexed(&entry.name));
-    let starts_at_zero = offsets.iter().flatten().all(|offset| *offset == 0);
-    if starts_at_zero && rank_of(name).is_none() && (has_whole_name || has_index) {
-        return Ok(());
+    let Some(record) = take_record(catalog)? else { return Ok(()) };
+    let name = origin.path.file_name().unwrap_or_default();
+    let is_zero = |offsets: &Vec<serde_json::Value>| offsets.iter().all(|offset| offset == 0);
+    let starts_at_zero = record.values().all(|slice| slice["saved_offsets"].as_array().is_some_and(is_zero));
+    if starts_at_zero && rank_of(name).is_none() {
+        // Only a save that is not distributed writes an index, or names its files `model`.
+        let has_whole_name =
+            name.to_str().is_some_and(|name| name.starts_with("model-") || name == "model.safetensors");
+        if has_whole_name || catalog.entries.iter().all(|entry| is_indexed(&entry.name)) {
+            return Ok(());
+        }
+        if converted::is_conversion(catalog, &record, &**origin.source()?)? {
+            log::warn!("{}: {CONVERTED}", origin.path.display());
+            return Ok(());
+        }
     }
     // A scalar has no axis to be cut along.
     let is_whole = |entry: &Entry| entry.shape.is_empty();
@@ -62,15 +75,20 @@ pub(super) fn refuse_slices(
     Ok(())
 }
 
-/// Where each entry begins in its whole tensor, if the file says. That record leaves the metadata, since it would
-/// make a copy of whole tensors look like a rank's file.
-fn take_offsets(catalog: &mut Catalog) -> Result<Option<Vec<Shape>>> {
+/// The record leaves the metadata, since it would make a copy of whole tensors look like a rank's file.
+fn take_record(catalog: &mut Catalog) -> Result<Option<Record>> {
     let Some(record) = catalog.metadata.remove(SHARDING_KEY) else { return Ok(None) };
     let Value::String(text) = record else {
         return Err(Error::malformed(format!("{SHARDING_KEY} is not text")));
     };
-    let slices: BTreeMap<String, serde_json::Value> = serde_json::from_str(&text)
-        .map_err(|error| Error::malformed(format!("{SHARDING_KEY} is not a JSON object: {error}")))?;
+    serde_json::from_str(&text)
+        .map(Some)
+        .map_err(|error| Error::malformed(format!("{SHARDING_KEY} is not a JSON object: {error}")))
+}
+
+/// Where each entry begins in its whole tensor, if the file says.
+fn take_offsets(catalog: &mut Catalog) -> Result<Option<Vec<Shape>>> {
+    let Some(slices) = take_record(catalog)? else { return Ok(None) };
     let offsets_of = |entry: &Entry| {
         let listed = slices.get(&entry.name).and_then(|slice| slice["saved_offsets"].as_array());
         let offsets =
