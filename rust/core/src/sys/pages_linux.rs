@@ -105,6 +105,11 @@ pub(crate) fn storage_of(file: &File) -> Storage {
         libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr());
         status.assume_init().f_type as u32
     };
+    storage_with_magic(magic)
+}
+
+/// The numbers are those of `linux/magic.h`, and for file systems outside the kernel those of coreutils' `stat.c`.
+fn storage_with_magic(magic: u32) -> Storage {
     match magic {
         // ext4, XFS, Btrfs, F2FS, tmpfs, overlayfs, EROFS, SquashFS
         0xEF53 | 0x5846_5342 | 0x9123_683E | 0xF2F5_2010 | 0x0102_1994 | 0x794C_7630 | 0xE0F5_E1E2
@@ -114,5 +119,19 @@ pub(crate) fn storage_of(file: &File) -> Storage {
         0x6969 | 0x517B | 0xFF53_4D42 | 0xFE53_4D42 | 0x00C3_6400 | 0x0102_1997 | 0x5346_414F
         | 0x6B41_4653 | 0x0BD0_0BD0 | 0x4750_4653 | 0x1983_0326 | 0xAAD7_AAEA => Storage::Network,
         _ => Storage::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cluster_file_systems_count_as_networks() {
+        for (name, magic) in
+            [("lustre", 0x0BD00BD0), ("gpfs", 0x47504653), ("fhgfs", 0x19830326), ("panfs", 0xAAD7AAEA)]
+        {
+            assert!(storage_with_magic(magic) == Storage::Network, "{name}");
+        }
     }
 }
