@@ -1,6 +1,6 @@
 //! A tensor or a view of one, as an offset and strides into some bytes.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::cache::{Cache, Owner};
@@ -158,6 +158,26 @@ impl Elements {
         let steps: Vec<_> =
             axes.rev().map(|(size, stride)| Some((*size, bytes(*stride)?))).collect::<Option<_>>()?;
         Some(Runs::new(self.byte_offset + bytes(self.first)?, run_bytes, steps))
+    }
+
+    /// For a caller that will read them all. If they are permuted, it does so out of their stored order, and the kernel
+    /// does not read ahead. So unless they are cached, this prefetches them in that order.
+    pub(crate) fn prefetch_if_permuted(&self) {
+        // Asking what is cached would show in the time of a smaller read. A larger one might evict its own pages.
+        const SIZES: RangeInclusive<u64> = 4 << 20..=256 << 20;
+        if !self.dtype.size_in_bytes(self.count()).is_some_and(|size| SIZES.contains(&size)) {
+            return;
+        }
+        let Some(runs) = self.runs().filter(|runs| runs.is_permuted() && self.source.is_quick_with_ranges())
+        else {
+            return;
+        };
+        let size = runs.result_bytes();
+        // The ends may be cached only because a header or another tensor lies there.
+        let middle = runs.start.midpoint(runs.locate(size - 1));
+        if matches!(self.source.read_if_cached(middle, &mut [0]), Ok(false)) {
+            runs.prefetch(&*self.source, 0..size);
+        }
     }
 
     /// The row-major, little-endian bytes. This reads nothing yet.

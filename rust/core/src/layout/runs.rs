@@ -5,6 +5,14 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::error::Result;
+use crate::store::ReadAt;
+use crate::support::interrupt;
+
+/// The smallest page. A shorter gap holds no whole one, so fetching it costs nothing.
+const PAGE_BYTES: u64 = 4 << 10;
+
+/// The kernel cuts a prefetch short at the mount's read-ahead size, which is seldom less than this.
+const HINT_BYTES: u64 = 128 << 10;
 
 /// One axis along which runs repeat.
 #[derive(Clone, Copy, Hash)]
@@ -67,6 +75,39 @@ impl Runs {
     pub(super) fn locate(&self, offset: u64) -> u64 {
         let steps = self.axes.iter().map(|axis| offset / axis.result_step % axis.size * axis.stored_step);
         self.start + steps.sum::<u64>() + offset % self.run_bytes
+    }
+
+    /// The axes of the largest box that starts at `offset` and has at most `length` bytes, and its size in bytes.
+    /// `None` if not even one run fits.
+    pub(super) fn largest_box(&self, offset: u64, length: u64) -> Option<(Axes, u64)> {
+        let fits = |axis: &Axis| offset.is_multiple_of(axis.result_step) && axis.result_step <= length;
+        let mut axes = Axes::from_slice(&self.axes[self.axes.iter().position(fits)?..]);
+        let Axis { size, result_step, .. } = axes[0];
+        axes[0].size = (size - offset / result_step % size).min(length / result_step);
+        let bytes = axes[0].size * result_step;
+        Some((axes, bytes))
+    }
+
+    /// Hints to `source` at the pages that hold `range` of the result, and at no others.
+    pub(super) fn prefetch(&self, source: &dyn ReadAt, range: Range<u64>) {
+        let mut hint = |extent: Range<u64>| {
+            extent.clone().step_by(HINT_BYTES as usize).try_for_each(|start| {
+                source.prefetch(start..extent.end.min(start + HINT_BYTES));
+                interrupt::check()
+            })
+        };
+        let (mut offset, end) = (range.start, range.end.min(self.result_bytes()));
+        while offset < end {
+            let start = self.locate(offset);
+            let part = match self.largest_box(offset, end - offset) {
+                Some((axes, _)) => Self { start, run_bytes: self.run_bytes, axes },
+                None => Self::new(start, (self.run_bytes - offset % self.run_bytes).min(end - offset), []),
+            };
+            if part.for_each_extent(PAGE_BYTES - 1, &mut hint).is_err() {
+                return;
+            }
+            offset += part.result_bytes();
+        }
     }
 
     /// Visits stored ranges that cover every run, joining runs up to `max_gap` bytes apart.

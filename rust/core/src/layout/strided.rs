@@ -43,17 +43,6 @@ impl Strided {
         (offset < self.size() && length <= run_bytes - offset % run_bytes).then(|| self.runs.locate(offset))
     }
 
-    /// The axes of the largest box that starts at `offset` and has at most `length` bytes, and its size in bytes.
-    /// `None` if not even one run fits.
-    fn largest_box(&self, offset: u64, length: u64) -> Option<(Axes, u64)> {
-        let fits = |axis: &Axis| offset.is_multiple_of(axis.result_step) && axis.result_step <= length;
-        let mut axes = Axes::from_slice(&self.runs.axes[self.runs.axes.iter().position(fits)?..]);
-        let Axis { size, result_step, .. } = axes[0];
-        axes[0].size = (size - offset / result_step % size).min(length / result_step);
-        let bytes = axes[0].size * result_step;
-        Some((axes, bytes))
-    }
-
     fn read_box(&self, start: u64, mut axes: Axes, dst: &mut [u8]) -> Result<()> {
         let run_bytes = self.runs.run_bytes;
         axes.retain(|axis| axis.size > 1);
@@ -154,7 +143,7 @@ impl ReadAt for Strided {
         while !dst.is_empty() {
             let stored = self.runs.locate(offset);
             let length = dst.len() as u64;
-            let largest = self.largest_box(offset, length);
+            let largest = self.runs.largest_box(offset, length);
             let rest_of_run = self.runs.run_bytes - offset % self.runs.run_bytes;
             let bytes = largest.as_ref().map_or(rest_of_run.min(length), |(_, bytes)| *bytes);
             let (part, rest) = dst.split_at_mut(bytes as usize);
@@ -180,9 +169,6 @@ impl ReadAt for Strided {
     }
 
     fn prefetch(&self, range: Range<u64>) {
-        let length = range.end - range.start;
-        if let Some(stored) = self.within_one_run(range.start, length) {
-            self.source.prefetch(stored..stored + length);
-        }
+        self.runs.prefetch(&*self.source, range);
     }
 }

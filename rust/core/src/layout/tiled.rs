@@ -103,6 +103,10 @@ impl ReadAt for Tiled {
         self.is_sequential
     }
 
+    fn prefetch(&self, range: Range<u64>) {
+        self.gathered.prefetch(range);
+    }
+
     fn best_read_bytes(&self) -> usize {
         self.tile_bytes as usize
     }

@@ -102,8 +102,72 @@ impl ReadAt for Transposed {
         Ok(())
     }
 
+    fn prefetch(&self, range: Range<u64>) {
+        self.runs.prefetch(&*self.source, range);
+    }
+
     fn best_read_bytes(&self) -> usize {
         let band_bytes = self.rows.result_step.saturating_mul(BEST_ROWS);
         LEAST_READ_BYTES.next_multiple_of(band_bytes.min(MOST_READ_BYTES)) as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::dtype::DType;
+    use crate::layout::Elements;
+
+    const ROWS: u64 = 128;
+    const ROW_BYTES: u64 = 64 << 10;
+
+    /// Zeros, which record the hints that they get.
+    struct Hinted {
+        is_cached: bool,
+        hints: Mutex<Vec<Range<u64>>>,
+    }
+
+    impl ReadAt for Hinted {
+        fn size(&self) -> u64 {
+            ROWS * ROW_BYTES
+        }
+
+        fn read_at(&self, _: u64, dst: &mut [u8]) -> Result<()> {
+            dst.fill(0);
+            Ok(())
+        }
+
+        fn is_quick_with_ranges(&self) -> bool {
+            true
+        }
+
+        fn read_if_cached(&self, offset: u64, dst: &mut [u8]) -> Result<bool> {
+            self.read_at(offset, dst).map(|()| self.is_cached)
+        }
+
+        fn prefetch(&self, range: Range<u64>) {
+            self.hints.lock().push(range);
+        }
+    }
+
+    fn hints_of(is_cached: bool, call: impl FnOnce(Elements)) -> Vec<Range<u64>> {
+        let source = Arc::new(Hinted { is_cached, hints: Mutex::default() });
+        call(Elements::row_major(source.clone(), DType::U8, &[ROWS, ROW_BYTES][..].into()).transpose(0, 1));
+        source.hints.lock().clone()
+    }
+
+    #[test]
+    fn a_few_rows_prefetch_only_their_piece_of_each_stored_row() {
+        let hints = hints_of(false, |view| view.open(&Arc::default()).unwrap().prefetch(5 * ROWS..8 * ROWS));
+        assert_eq!(hints, Vec::from_iter((0..ROWS).map(|row| row * ROW_BYTES + 5..row * ROW_BYTES + 8)));
+    }
+
+    #[test]
+    fn a_whole_read_is_prefetched_in_stored_order_unless_it_is_cached() {
+        let hints = hints_of(false, |view| view.prefetch_if_permuted());
+        assert_eq!(hints, Vec::from_iter((0..ROWS / 2).map(|pair| pair << 17..(pair + 1) << 17)));
+        assert_eq!(hints_of(true, |view| view.prefetch_if_permuted()), []);
     }
 }

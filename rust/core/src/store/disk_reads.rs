@@ -15,6 +15,9 @@ const LONG_READ_BYTES: usize = 256 << 10;
 /// The most that one system call reads, which an interrupt has to wait for.
 const PIECE_BYTES: usize = 512 << 10;
 
+/// Beside copying this many ranges, asking whether one is cached takes no time.
+const MANY_RANGES: usize = 16;
+
 /// A slow copy from the page cache manages this.
 const BYTES_PER_NANOSECOND: u64 = 4;
 
@@ -44,6 +47,7 @@ impl ReadAt for DiskFile {
         if let Some(mapped) = &mapped
             && start < end
             && ranges.iter().all(|range| mapped.suits(range.clone()))
+            && (ranges.len() < MANY_RANGES || mapped.has_cached(end - 1))
             && mapped.copy_ranges(start..end, ranges, dst)
         {
             return Ok(());

@@ -100,6 +100,15 @@ impl MappedReads {
             && self.mapping().is_some_and(GuardedMapping::is_sound)
     }
 
+    /// Touches the byte at `offset`, and says whether it was cached. Short ranges that lie far apart can have been read in
+    /// every chunk, and yet leave most pages cold. Asking first keeps a batch of them from faulting one by one.
+    pub(super) fn has_cached(&self, offset: u64) -> bool {
+        let started = Instant::now();
+        let touch = |bytes: &[u8]| std::hint::black_box(bytes[0]);
+        self.mapping().and_then(|mapping| mapping.read(offset..offset + 1, touch)).is_some()
+            && !self.waited_for_storage(started.elapsed())
+    }
+
     /// Records that `range` was read positionally.
     pub(crate) fn note_read(&self, range: Range<u64>) {
         let end = range.end;

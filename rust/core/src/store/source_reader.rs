@@ -74,6 +74,7 @@ impl<'a> SourceReader<'a> {
         if let Some((mapped, start)) = &self.mapped
             && (joined.count == 1 || joined.length >= MAPPED_ROW_BYTES)
             && joined.ranges().all(|range| self.suits_mapping(range))
+            && (joined.count == 1 || mapped.has_cached(start + joined.span().end - 1))
         {
             let started = Instant::now();
             let in_file = ByteRows { start: start + joined.start, ..joined };
@@ -135,9 +136,19 @@ impl<'a> SourceReader<'a> {
         if rows.count > 1 && rows.length < LONG_ROW_BYTES {
             return self.source.read_ranges(&rows.ranges().collect::<Vec<_>>(), dst);
         }
-        rows.ranges()
-            .zip(dst.chunks_mut(rows.length))
-            .try_for_each(|(range, dst)| self.read_at(range.start, dst))
+        // The kernel does not read ahead across gaps, so the first row that is not cached has them all prefetched.
+        let mut is_prefetched = rows.count == 1;
+        for (range, dst) in rows.ranges().zip(dst.chunks_mut(rows.length)) {
+            if !is_prefetched {
+                if self.read_if_cached(range.start, dst)? {
+                    continue;
+                }
+                rows.ranges().for_each(|range| self.source.prefetch(range));
+                is_prefetched = true;
+            }
+            self.read_at(range.start, dst)?;
+        }
+        Ok(())
     }
 
     fn note_read(&self, offset: u64, bytes: &[u8]) {

@@ -34,6 +34,10 @@ impl Tensor {
     pub fn prepare_whole_read(&self) -> Result<()> {
         self.check_open()?;
         self.start_read_ahead(Usage::WholeRead);
+        // A slow mount has its own read-ahead.
+        if self.on_disk.is_none() && !self.is_on_slow_mount() {
+            self.elements.prefetch_if_permuted();
+        }
         self.check_all_digests()
     }
 

@@ -248,3 +248,39 @@ fn every_tensor_of_every_fixture_can_be_warmed() {
     }
     assert!(checked > 100);
 }
+
+/// The faults of this thread that waited for storage.
+fn major_faults() -> i64 {
+    // SAFETY: the call writes one `rusage`, which is valid as zeros too.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_majflt as i64
+    }
+}
+
+#[test]
+fn cold_rows_of_a_transposed_view_do_not_fault_page_by_page() {
+    if skips_when_emulated("qemu-user ignores madvise") {
+        return;
+    }
+    const STORED_ROWS: usize = 256;
+    let folder = folder();
+    let (path, row) = (folder.path().join("model.safetensors"), 32 * page());
+    let bytes = write(&path, &[("t", &[STORED_ROWS, row])]);
+    let checkpoint = Checkpoint::open_with(&path, &tensormap::bridge::options_with_mapped_reads()).unwrap();
+    let start = range_of(&checkpoint, "t").start;
+    let view = checkpoint.tensor("t").unwrap().transpose(0, 1).unwrap();
+    let read = |column: usize| {
+        let mut found = [0; STORED_ROWS];
+        view.read_bytes((column * STORED_ROWS) as u64, &mut found).unwrap();
+        assert!(found.iter().eq(bytes[start + column..].iter().step_by(row)));
+    };
+    Selection::all(&checkpoint).evict().unwrap();
+    // After these, later reads choose the mapping, although most of its pages are cold.
+    [0, 2, 4].into_iter().for_each(read);
+    let before = major_faults();
+    read(5 * page());
+    let faults = major_faults() - before;
+    assert!(faults < STORED_ROWS as i64 / 8, "{faults} faults");
+}
