@@ -120,7 +120,7 @@ impl Cursor {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn close_window(&mut self, plan: &Plan, now: Option<Instant>) {
         self.window = 0..0;
         if let Some(((opened, source), now)) = self.mapped_since.take().zip(now) {

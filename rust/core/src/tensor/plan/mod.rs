@@ -45,6 +45,49 @@ const RANGE_SHARING: Sharing = Sharing { least_bytes: 4 << 20, task_bytes: 2 << 
 /// Short tasks, so that the threads of a batch that takes 100 us finish together.
 const ROW_SHARING: Sharing = Sharing { least_bytes: 512 << 10, task_bytes: 64 << 10 };
 
+/// How a read is cut up. The fields are those of [`Plan`].
+struct Division {
+    threads: usize,
+    task_items: usize,
+    window_bytes: usize,
+}
+
+impl Division {
+    /// Shares a read that is one task, if that pays. A gather has `row_items` in each row.
+    fn among_threads(
+        self,
+        tensor: &Tensor,
+        decoding: &Decoding,
+        row_items: Option<usize>,
+        is_hashed: bool,
+    ) -> Self {
+        let Self { task_items: count, mut window_bytes, .. } = self;
+        let item_bytes = decoding.output.item_bytes();
+        // A task is whole rows where it can be, and else whole blocks.
+        let (sharing, unit) = match row_items {
+            Some(length) if length * item_bytes <= RANGE_SHARING.task_bytes => (ROW_SHARING, length),
+            _ => (
+                Sharing { task_bytes: RANGE_SHARING.task_bytes.max(window_bytes), ..RANGE_SHARING },
+                MAX_BLOCK_ITEMS,
+            ),
+        };
+        if count * item_bytes < sharing.least_bytes || tensor.bytes.is_sequential() {
+            return self;
+        }
+        let mut task_items = (sharing.task_bytes / item_bytes).next_multiple_of(unit);
+        let threads = tensor.threads().min(count.div_ceil(task_items));
+        if threads > 1 && is_hashed {
+            // Windows are hashed in order, so a thread with several would keep the others waiting. Compressed bytes want long ones.
+            if tensor.on_disk.is_none() {
+                window_bytes = sharing.task_bytes;
+            }
+            let window = decoding.blocks.first_blocks(0..count as u64, window_bytes);
+            task_items = (window.end as usize / unit).max(1) * unit;
+        }
+        Self { threads, task_items, window_bytes }
+    }
+}
+
 /// One checked read of a tensor. It is run once, by [`fill`](Self::fill) or by [`next_piece`](Self::next_piece).
 pub struct Plan<'a> {
     tensor: &'a Tensor,
@@ -80,17 +123,34 @@ impl<'a> Plan<'a> {
             _ => tensor.check_range("elements", first, count as u64, tensor.element_count())?,
         }
         let decoding = Decoding::new(tensor, output)?;
+        let bytes = if count == 0 { 0..0 } else { decoding.blocks.bytes_of(first..first + count as u64) };
+        let is_a_part = count > 0 && !tensor.is_all_of(&bytes);
+        if is_a_part && tensor.is_checked() && tensor.split_by_rows().is_none() {
+            let request = Request::Range { first, count };
+            return Ok(Self::new(tensor, request, decoding, Sources::of_tensor(tensor), DigestCheck::Done));
+        }
+        Self::prepare_range(tensor, Request::Range { first, count }, decoding, bytes)
+    }
+
+    /// For a range that may need digests, read-ahead or parts. It is out of line, since it would slow the read of a row.
+    #[inline(never)]
+    fn prepare_range(
+        tensor: &'a Tensor,
+        request: Request<'a>,
+        decoding: Decoding,
+        bytes: Range<u64>,
+    ) -> Result<Self> {
+        let count = request.count();
         if count == 0 && decoding.is_copy() {
             // A tensor that cannot be decoded refuses an empty read too.
             tensor.bytes.read_at(0, &mut []).map_err(|error| tensor.named(error))?;
         }
-        let bytes = if count == 0 { 0..0 } else { decoding.blocks.bytes_of(first..first + count as u64) };
         let pass = if count > 0 && tensor.is_all_of(&bytes) { start_digest_pass(tensor)? } else { None };
         let (sources, digest) = match pass {
             Some(pass) => (Sources::of_tensor(tensor), DigestCheck::During(pass)),
             None => (Sources::of_range(tensor, bytes)?, DigestCheck::Done),
         };
-        Ok(Self::new(tensor, Request::Range { first, count }, decoding, sources, digest))
+        Ok(Self::new(tensor, request, decoding, sources, digest))
     }
 
     /// A gather of `rows` of the first axis, as floats.
@@ -111,7 +171,7 @@ impl<'a> Plan<'a> {
         Ok(Self::new(tensor, request, decoding, Sources::of_rows(tensor), digest))
     }
 
-    #[inline]
+    #[inline(always)]
     fn new(
         tensor: &'a Tensor,
         request: Request<'a>,
@@ -120,32 +180,21 @@ impl<'a> Plan<'a> {
         digest: DigestCheck<'a>,
     ) -> Self {
         let count = request.count();
-        let item_bytes = decoding.output.item_bytes();
-        let mut window_bytes = tensor.bytes.best_read_bytes();
-        // A task is whole rows where it can be, and else whole blocks.
-        let (sharing, unit) = match &request {
-            Request::Rows { length, .. } if length * item_bytes <= RANGE_SHARING.task_bytes => {
-                (ROW_SHARING, *length)
-            }
-            _ => (
-                Sharing { task_bytes: RANGE_SHARING.task_bytes.max(window_bytes), ..RANGE_SHARING },
-                MAX_BLOCK_ITEMS,
-            ),
+        let mut division =
+            Division { threads: 1, task_items: count, window_bytes: tensor.bytes.best_read_bytes() };
+        let row_items = match &request {
+            Request::Rows { length, .. } => Some(*length),
+            Request::Range { .. } => None,
         };
-        let mut threads = 1;
-        let mut task_items = count;
-        if count * item_bytes >= sharing.least_bytes && !tensor.bytes.is_sequential() {
-            task_items = (sharing.task_bytes / item_bytes).next_multiple_of(unit);
-            threads = tensor.threads().min(count.div_ceil(task_items));
+        if count * decoding.output.item_bytes() >= ROW_SHARING.least_bytes {
+            division = division.among_threads(
+                tensor,
+                &decoding,
+                row_items,
+                matches!(digest, DigestCheck::During(_)),
+            );
         }
-        if threads > 1 && matches!(digest, DigestCheck::During(_)) {
-            // Windows are hashed in order, so a thread with several would keep the others waiting. Compressed bytes want long ones.
-            if tensor.on_disk.is_none() {
-                window_bytes = sharing.task_bytes;
-            }
-            let window = decoding.blocks.first_blocks(0..count as u64, window_bytes);
-            task_items = (window.end as usize / unit).max(1) * unit;
-        }
+        let Division { threads, task_items, window_bytes } = division;
         Self {
             tensor,
             request,
