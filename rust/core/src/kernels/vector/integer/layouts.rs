@@ -17,6 +17,7 @@ pub(in crate::kernels::vector) trait Layout {
     const SPAN_BYTES: usize;
     const HAS_SMALL_BLOCKS: bool = false;
     /// Every code is below 2 to this power.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only AVX2 has narrow sums"))]
     const BITS: u32;
     const CENTER: u8 = 0;
     /// The columns that share a scale and an offset: 16 or 32.
