@@ -71,10 +71,7 @@ fn a_filter_is_a_substring_or_a_whole_pattern() {
 fn metadata_is_printed_on_request() {
     let path = fixture("pytorch/training-objects/model.pt");
     assert!(run(&["ls", "--json", &path]).json().get("metadata").is_none());
-    assert_eq!(
-        run(&["ls", "--json", "--metadata", &path]).json()["metadata"]["history"],
-        json!([1, -2, 300])
-    );
+    assert_eq!(run(&["ls", "--json", "--metadata", &path]).json()["metadata"]["input"], json!([3, 8]));
     assert!(run(&["ls", "--metadata", &path]).lines().contains(&"best 0.75".into()));
 }
 
