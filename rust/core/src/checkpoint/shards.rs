@@ -32,6 +32,8 @@ pub(super) struct Shards {
     /// Sorted by name.
     listing: OnceLock<Vec<Location>>,
     listing_lock: Mutex<()>,
+    /// The part of the listing that no index has.
+    unindexed: OnceLock<Vec<Location>>,
 }
 
 impl Shards {
@@ -41,8 +43,15 @@ impl Shards {
         index: Option<Index>,
         shared: Arc<Shared>,
     ) -> Result<Self> {
-        let shards =
-            Self { path, all, shared, index, listing: OnceLock::new(), listing_lock: Mutex::new(()) };
+        let shards = Self {
+            path,
+            all,
+            shared,
+            index,
+            listing: OnceLock::new(),
+            listing_lock: Mutex::new(()),
+            unindexed: OnceLock::new(),
+        };
         // Without an index, no name can be resolved until every header has been read.
         if shards.index.is_none() {
             shards.listing()?;
@@ -79,8 +88,16 @@ impl Shards {
 
     /// Whether the index has `name`, or the listing does, if that has been made. This reads nothing.
     pub(super) fn is_known(&self, name: &str) -> bool {
-        self.index.as_ref().is_some_and(|index| index.find(name).is_some())
-            || self.listing.get().is_some_and(|listing| self.search(listing, name).is_some())
+        let is_indexed = |name: &str| self.index.as_ref().is_some_and(|index| index.find(name).is_some());
+        if is_indexed(name) {
+            return true;
+        }
+        let Some(listing) = self.listing.get() else { return false };
+        // Most names that schemes ask for are absent, and searching the listing for each would be slow.
+        let unindexed = self.unindexed.get_or_init(|| {
+            listing.iter().copied().filter(|location| !is_indexed(&self.entry(*location).name)).collect()
+        });
+        self.search(unindexed, name).is_some()
     }
 
     /// The names that [`is_known`](Self::is_known) holds of, and that start with `prefix`. One may come twice.

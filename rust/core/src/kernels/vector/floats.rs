@@ -86,9 +86,9 @@ pub(super) fn table<V: Lanes, const STRIP_ROWS: usize>(name: &'static str) -> Ke
 
 fn routines_of<V: Lanes>() -> Routines {
     Routines {
-        nibbles: |src, nibbles, dst| simd!(|v: V| routines::nibbles(v, src, nibbles, dst)),
+        nibbles: |src, nibbles, dst| simd!(|v: V| routines::nibbles(v, src, *nibbles, dst)),
         rescaled_nibbles: |src, nibbles, group, factors, dst| {
-            simd!(|v: V| routines::rescaled_nibbles(v, src, nibbles, group, factors, dst));
+            simd!(|v: V| routines::rescaled_nibbles(v, src, *nibbles, group, factors, dst));
         },
         stream: |src, bits, dst| simd!(|_: V| unpack::stream(src, bits, dst)),
         word_fields: |src, shift, bits, dst| simd!(|_: V| unpack::word_fields(src, shift, bits, dst)),

@@ -9,7 +9,7 @@ use crate::kernels::scalar::{rescale, transpose, unpack};
 use crate::kernels::{Factors, Nibbles, Transposition};
 
 #[inline(always)]
-pub(super) fn nibbles<V: Lanes>(v: V, src: &[u8], nibbles: &Nibbles, dst: &mut [f32]) {
+pub(super) fn nibbles<V: Lanes>(v: V, src: &[u8], nibbles: Nibbles, dst: &mut [f32]) {
     let (body, tail) = dst.as_chunks_mut::<{ Nibbles::STEP }>();
     let (src_body, src_tail) = src.split_at(16 * body.len());
     for (step, out) in src_body.as_chunks().0.iter().zip(body) {
@@ -17,14 +17,14 @@ pub(super) fn nibbles<V: Lanes>(v: V, src: &[u8], nibbles: &Nibbles, dst: &mut [
             v.put(out, half, levels);
         }
     }
-    unpack::nibbles(src_tail, nibbles, tail);
+    unpack::nibbles(src_tail, &nibbles, tail);
 }
 
 #[inline(always)]
 pub(super) fn rescaled_nibbles<V: Lanes>(
     v: V,
     src: &[u8],
-    nibbles: &Nibbles,
+    nibbles: Nibbles,
     group: usize,
     Factors { zeros, scales, biases }: Factors,
     dst: &mut [f32],
@@ -39,8 +39,9 @@ pub(super) fn rescaled_nibbles<V: Lanes>(
     }
 }
 
+/// `nibbles` is a copy, which no store can change. So the compiler arranges its table once, outside the loop.
 #[inline(always)]
-fn levels_of<V: Lanes>(v: V, step: &[u8; 16], nibbles: &Nibbles) -> [V::Floats; 2] {
+fn levels_of<V: Lanes>(v: V, step: &[u8; 16], nibbles: Nibbles) -> [V::Floats; 2] {
     let levels = v.load_floats(&nibbles.levels);
     let order = u64::from_le_bytes(nibbles.order);
     let order = v.join(order, order + 0x0808_0808_0808_0808);

@@ -6,6 +6,8 @@ import dev.tensormap.CheckpointWriter
 import dev.tensormap.OpenOptions
 import dev.tensormap.Precision
 import dev.tensormap.TensorStorage
+import java.nio.ByteBuffer
+import java.nio.ByteOrder
 import java.nio.file.Files
 import java.nio.file.Path
 import kotlin.math.abs
@@ -22,7 +24,7 @@ object ProductsBench {
     private const val ROWS_FOR_A_BATCH = 2048L
     private const val CHECKED_ROWS = 64
     private const val WARM_UP_ROUNDS = 5
-    private const val ROUNDS = 11
+    private const val ROUNDS = 15
 
     /** Idle threads spin for a while, on both sides. This lets them stop before the other side's turn. */
     private const val PAUSE_MILLIS = 20L
@@ -64,11 +66,14 @@ object ProductsBench {
     /** The same formula as ggml's side. */
     private fun vectors(length: Int) = FloatArray(length) { (it * 7919L % 2001 - 1000) / 997f }
 
-    /** A call that multiplies, and returns its seconds. */
+    private fun directBuffer(floats: Int) =
+        ByteBuffer.allocateDirect(floats * Float.SIZE_BYTES).order(ByteOrder.nativeOrder()).asFloatBuffer()
+
+    /** A call that multiplies, and returns its seconds. Like the baselines, it copies neither the vectors nor the results. */
     private fun timedProduct(matrix: TensorStorage, count: Int): () -> Double {
-        val x = vectors(count * matrix.size(1))
-        val dst = FloatArray(count * matrix.size(0))
-        return { seconds { matrix.dotRows(x, dst, count) } }
+        val x = directBuffer(count * matrix.size(1)).put(0, vectors(count * matrix.size(1)))
+        val dst = directBuffer(count * matrix.size(0))
+        return { seconds { matrix.dotRows(x, dst.clear(), count) } }
     }
 
     /** All take turns, and the fastest of the [baselines] counts. */
