@@ -31,9 +31,10 @@ pub(super) fn rescaled_nibbles<V: Lanes>(
 ) {
     let groups = src.chunks(group / 2).zip(dst.chunks_mut(group));
     for (((src, dst), zero), (scale, bias)) in groups.zip(zeros).zip(scales.iter().zip(biases)) {
+        let factors = [*zero, *scale, *bias];
         for (step, out) in src.as_chunks().0.iter().zip(dst.as_chunks_mut::<{ Nibbles::STEP }>().0) {
             for (half, levels) in levels_of(v, step, nibbles).into_iter().enumerate() {
-                v.put(out, half, rescaled(v, levels, [*zero, *scale, *bias]));
+                v.put(out, half, rescaled(v, levels, factors));
             }
         }
     }

@@ -1,6 +1,7 @@
 package dev.tensormap.bench
 
 import dev.tensormap.Checkpoint
+import dev.tensormap.OpenOptions
 import java.io.File
 import java.nio.file.Path
 import kotlin.io.path.createDirectories
@@ -49,8 +50,9 @@ object CachedRowBench {
         private const val WARM_UP_ROUNDS = 10
         private const val ROUNDS = 15
 
+        // The options are given, so that this also links against a jar with other overloads.
         @JvmStatic
-        fun main(files: Array<String>) = files.forEach { file -> Checkpoint.open(Path.of(file)).use(::printTimes) }
+        fun main(files: Array<String>) = files.forEach { file -> Checkpoint.open(Path.of(file), OpenOptions()).use(::printTimes) }
 
         private fun printTimes(checkpoint: Checkpoint) {
             val table = checkpoint.loadTensorStorage(Table.NAME)
