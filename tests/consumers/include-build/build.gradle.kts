@@ -1,2 +1,2 @@
 // As the README has it. An included build stands in for any version.
-dependencies { implementation("dev.tensormap:tensormap-hub:0.1.0") }
+dependencies { implementation("dev.tensormap:tensormap-hub:0.2.0") }
