@@ -99,11 +99,14 @@ natives! {
 
     fn tensors(env, checkpoint: Handle<Checkpoint>) -> JByteArray<'local> {
         let mut infos = watching(|| checkpoint.tensors())?;
+        let mut is_ascii = true;
+        let mut written = listing(infos.iter().inspect(|info| is_ascii &= info.name().is_ascii()));
         // The JVM compares UTF-16, in which characters beyond the BMP sort earlier than in UTF-8.
-        if infos.iter().any(|info| !info.name().is_ascii() && info.name().bytes().any(|byte| byte >= 0xF0)) {
+        if !is_ascii {
             infos.sort_by(|a, b| a.name().encode_utf16().cmp(b.name().encode_utf16()));
+            written = listing(infos.iter());
         }
-        listing(&infos).finish(env)
+        written.finish(env)
     }
 
     fn tensorsInFileOrder(env, checkpoint: Handle<Checkpoint>, names: JByteArray<'local>) -> JByteArray<'local> {
@@ -111,7 +114,7 @@ natives! {
             true => watching(|| checkpoint.tensors_in_file_order())?,
             false => checkpoint.named_in_file_order(Reader::of(env, names)?.list(Reader::text))?,
         };
-        listing(&infos).finish(env)
+        listing(infos.iter()).finish(env)
     }
 
     fn contains(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> bool {
@@ -119,7 +122,7 @@ natives! {
     }
 
     fn info(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> JByteArray<'local> {
-        listing(&[checkpoint.info(&wire::text(env, name)?)?]).finish(env)
+        listing([checkpoint.info(&wire::text(env, name)?)?].iter()).finish(env)
     }
 
     fn tensor(env, checkpoint: Handle<Checkpoint>, name: JByteArray<'local>) -> Handle<Tensor> {
@@ -168,8 +171,9 @@ fn quantization(info: &TensorInfo<'_>) -> Writer {
 }
 
 /// Each tensor with the number of its shard and its quantisation, and then those shards.
-fn listing(infos: &[TensorInfo<'_>]) -> Writer {
-    let mut writer = Writer::with_capacity(infos.iter().map(|info| info.name().len() + 48).sum());
+fn listing<'a>(infos: impl ExactSizeIterator<Item = &'a TensorInfo<'a>>) -> Writer {
+    const USUAL_TENSOR_BYTES: usize = 128;
+    let mut writer = Writer::with_capacity(infos.len() * USUAL_TENSOR_BYTES);
     let mut shards = Vec::<&Path>::new();
     let mut numbers = HashMap::new();
     let mut latest = 0;

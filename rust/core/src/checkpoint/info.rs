@@ -21,20 +21,24 @@ pub struct TensorInfo<'a> {
 
 impl<'a> TensorInfo<'a> {
     /// Its name in the checkpoint.
+    #[inline]
     pub fn name(&self) -> &'a str {
         &self.full_name()[self.prefix_bytes..]
     }
 
+    #[inline]
     pub(super) fn full_name(&self) -> &'a str {
         self.logical.map_or(&self.entry.name, |logical| &logical.name)
     }
 
     /// How its elements are stored, or F32 if it is dequantised.
+    #[inline]
     pub fn dtype(&self) -> DType {
         if self.logical.is_some() { DType::F32 } else { self.entry.dtype }
     }
 
     /// Its dimensions in elements, outermost first. A scalar has none.
+    #[inline]
     pub fn shape(&self) -> &'a [u64] {
         self.logical.map_or(&self.entry.shape, |logical| &logical.shape)
     }
@@ -50,13 +54,17 @@ impl<'a> TensorInfo<'a> {
     }
 
     /// How it is stored, if it is a quantised weight of a [dequantised](crate::Checkpoint::dequantized) checkpoint.
+    #[inline]
     pub fn quantization(&self) -> Option<&'a Quantization> {
         self.logical.map(|logical| &logical.quantization)
     }
 
     /// The shard that holds its bytes, or its codes.
     pub fn shard(&self) -> &'a Path {
-        &self.shard.origins[self.stored_at().0 as usize].path
+        match &self.shard.origins[..] {
+            [only] => &only.path,
+            origins => &origins[self.stored_at().0 as usize].path,
+        }
     }
 
     pub(crate) fn described(&self) -> (&'a Shard, &'a Entry) {

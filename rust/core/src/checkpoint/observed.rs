@@ -9,19 +9,21 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::shard::Origin;
+use crate::shard::{Origin, Shared};
 use crate::store::{Kind, Store};
 
 pub(super) struct Observed<'a> {
     pub store: &'a dyn Store,
+    /// How many may parse an index.
+    pub threads: usize,
     listing: Option<(PathBuf, Vec<(OsString, Kind)>)>,
     /// They stay open, so that no new file can be given the inode of one of them.
     files: Vec<Origin>,
 }
 
 impl<'a> Observed<'a> {
-    pub(super) fn new(store: &'a dyn Store) -> Self {
-        Self { store, listing: None, files: Vec::new() }
+    pub(super) fn new(shared: &'a Shared) -> Self {
+        Self { store: &*shared.store, threads: shared.settings.threads, listing: None, files: Vec::new() }
     }
 
     pub(super) fn list(&mut self, folder: &Path) -> Result<&[(OsString, Kind)]> {

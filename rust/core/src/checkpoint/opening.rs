@@ -52,7 +52,7 @@ fn open_undisturbed(
 ) -> Result<Opened> {
     let mut failure = None;
     for _ in 0..limits::OPEN_ATTEMPTS {
-        let mut attempt = Attempt { shared: &shared, observed: Observed::new(&*shared.store) };
+        let mut attempt = Attempt { shared: &shared, observed: Observed::new(&shared) };
         let outcome = steps(&mut attempt).map(|shards| opened_at(&path, shards));
         if shared.store.is_local() {
             replacement::check_settled(outcome.as_ref().map_or(&path, |opened| &opened.shards.path))?;
@@ -96,7 +96,7 @@ fn met_gap(path: &Path, error: &Error) -> bool {
 /// other files.
 pub(super) fn files_of(path: PathBuf, shared: Arc<Shared>) -> Result<Vec<PathBuf>> {
     let store = &*shared.store;
-    let mut observed = Observed::new(store);
+    let mut observed = Observed::new(&shared);
     let candidate = match store.kind(&path) {
         Some(Kind::Folder) => discovery::choose(&path, &mut observed)?,
         Some(Kind::File) => discovery::containing(path, &mut observed)?,
@@ -150,7 +150,7 @@ impl Attempt<'_> {
         let origin = self.observed.open(path.clone())?;
         let head = origin.head()?;
         if Index::recognises(&head) && origin.recognise(&head).is_none() {
-            let index = Index::read(&origin)?;
+            let index = Index::read(&origin, self.shared.settings.threads)?;
             if !store.has_folders() {
                 return Err(Error::unsupported("an index opens only from its folder").in_file(&path));
             }

@@ -215,8 +215,10 @@ impl Shards {
     ) -> Result<Vec<(&'a str, Location)>> {
         let mut picked = vec![None; index.len()];
         let mut omitted = Vec::new();
+        let mut next_row = 0;
         for (name, location) in opened.iter().flat_map(|(number, shard)| entries_of(*number, shard)) {
-            match index.find(name) {
+            // An index usually has the names of a shard in order.
+            match index.find_at(next_row, name).inspect(|(row, _)| next_row = row + 1) {
                 Some((row, shard)) if shard == location.shard as usize => {
                     picked[row] = Some((name, location))
                 }
@@ -243,7 +245,9 @@ impl Shards {
                 "{index}: it lists tensors that their shards do not hold, which are left out: {names}"
             );
         }
-        Ok(picked.into_iter().flatten().chain(omitted).collect())
+        let mut named = Vec::with_capacity(picked.len() + omitted.len());
+        named.extend(picked.into_iter().flatten().chain(omitted));
+        Ok(named)
     }
 
     /// Parts that record their place in a set must agree with their names and with each other.

@@ -54,14 +54,15 @@ impl DType {
 
     /// The bytes that `elements` take. Packed dtypes such as F4 round up to a whole byte.
     /// `None` on overflow, and for a part of a quantised block.
+    #[inline]
     pub fn size_in_bytes(self, elements: u64) -> Option<u64> {
         if self.is_quantized() && !elements.is_multiple_of(self.block_elements()) {
             return None;
         }
-        (u128::from(elements) * u128::from(self.block_bytes()))
-            .div_ceil(self.block_elements().into())
-            .try_into()
-            .ok()
+        // A block has a power of two of elements, and a shift is many times quicker than a 128-bit division.
+        let scaled =
+            u128::from(elements) * u128::from(self.block_bytes()) + u128::from(self.block_elements() - 1);
+        (scaled >> self.block_elements().ilog2()).try_into().ok()
     }
 
     /// The fastest decoder to f32 on this CPU, if the dtype has real values.

@@ -79,6 +79,53 @@ fn an_index_in_utf_16_opens() {
     );
 }
 
+/// Indented as transformers writes it, and long enough to be parsed in pieces.
+fn long_map(prefix: &str, shard_of: impl Fn(usize) -> &'static str) -> String {
+    let rows: Vec<_> =
+        (0..40_000).map(|row| format!("    \"{prefix}{row}\": \"{}\"", shard_of(row))).collect();
+    rows.join(",\n")
+}
+
+#[test]
+fn a_long_index_means_the_same_on_any_number_of_threads() {
+    let rows = long_map("w.", |row| ["b.safetensors", "./a.safetensors", "c.safetensors"][row / 15_000]);
+    let notes = long_map("note.", |_| "c.safetensors");
+    let whole = |before: &str, extra_row: &str, after: &str| {
+        format!("{{\n{before}\"weight_map\": {{\n{rows}{extra_row}\n  }}{after}\n}}")
+    };
+    let cases = [
+        (whole("", "", ""), Ok(())),
+        (whole("", ",\n \"w.0\": \"b.safetensors\", \"\\u00e9\": \"c.safetensors\"", ""), Ok(())),
+        (whole(&format!("\"metadata\": {{\n{notes}\n}},\n"), "", ""), Ok(())),
+        (whole("", "", &format!(",\n\"metadata\": {{\n{notes}\n}}")), Ok(())),
+        (whole("", ",\n \"w.0\": \"c.safetensors\"", ""), Err("maps it twice")),
+        (whole("", ",", ""), Err("line 40003")),
+    ];
+    for (text, expected) in cases {
+        let folder = folder_of(&[
+            ("model.safetensors.index.json", text.into_bytes()),
+            ("a.safetensors", weights("w.20000")),
+            ("b.safetensors", weights("w.7")),
+            ("c.safetensors", weights("w.39999")),
+        ]);
+        for threads in [1, 3] {
+            let opened = Checkpoint::open_with(folder.path(), &OpenOptions::new().threads(threads));
+            if let Err(cause) = expected {
+                assert_mentions(&opened.unwrap_err(), &[cause]);
+                continue;
+            }
+            let checkpoint = opened.unwrap();
+            assert_eq!(checkpoint.shards().len(), 3);
+            assert!((0..40_000).all(|row| checkpoint.contains(&format!("w.{row}")).unwrap()));
+            for (name, shard) in [("w.20000", "a"), ("w.7", "b"), ("w.39999", "c")] {
+                assert!(checkpoint.info(name).unwrap().shard().ends_with(format!("{shard}.safetensors")));
+            }
+            // Any row that it had for a note would answer without the listing, which fails.
+            assert!(checkpoint.contains("note.39999").is_err());
+        }
+    }
+}
+
 #[test]
 fn the_nan_that_python_writes_stops_neither_an_index_nor_a_header() {
     let index = br#"{"metadata": {"loss": NaN, "best": -Infinity}, "weight_map": {"\"NaN": "x"}}"#;

@@ -194,7 +194,7 @@ fn drop_what_is_replaced(candidates: &mut Vec<Candidate>, store: &dyn Store) {
 }
 
 fn read_index(path: &Path, observed: &mut Observed) -> Result<Index> {
-    Index::read(&observed.open(path.to_owned())?)
+    Index::read(&observed.open(path.to_owned())?, observed.threads)
 }
 
 /// The name under which a file and the rest of its numbered set are grouped.

@@ -89,6 +89,8 @@ fn describe(source: &Arc<dyn ReadAt>) -> Result<Catalog> {
 fn parse(header: &[u8], data_start: u64, size: u64) -> Result<Catalog> {
     let mut reader =
         Header { data_start, catalog: Catalog::default(), ranges: Vec::new(), refusal: None, tensor: None };
+    // Growing the list would copy it again and again. A tensor seldom takes fewer bytes of the header than this.
+    reader.catalog.entries.reserve((header.len() / 96).min(1 << 12));
     let outcome = json::parse("the header", header, &mut reader);
     let Header { data_start, catalog, ranges, refusal, tensor } = reader;
     if let Some(error) = refusal.or(outcome.err()) {

@@ -2,27 +2,21 @@ package dev.tensormap.internal.jni
 
 import dev.tensormap.DType
 import java.io.ByteArrayOutputStream
-import java.nio.ByteBuffer
-import java.nio.ByteOrder
 import java.nio.charset.StandardCharsets
 import java.nio.file.Path
 
 /** Reads what `rust/jni/src/wire.rs` wrote. */
-internal class WireReader(private val array: ByteArray, position: Int = 0) {
-    private val buffer = ByteBuffer.wrap(array).order(ByteOrder.LITTLE_ENDIAN).position(position)
+internal class WireReader(private val array: ByteArray, var position: Int = 0) {
+    fun byte(): Int = array[position++].toInt() and 0xFF
 
-    val position: Int get() = buffer.position()
+    fun count(): Int = byte() or (byte() shl 8) or (byte() shl 16) or (byte() shl 24)
 
-    fun byte(): Int = buffer.get().toInt() and 0xFF
-
-    fun count(): Int = buffer.getInt()
-
-    fun long(): Long = buffer.getLong()
+    fun long(): Long = Integer.toUnsignedLong(count()) or (count().toLong() shl 32)
 
     /** Returns where the skipped bytes start. */
-    fun skip(length: Int): Int = position.also { buffer.position(it + length) }
+    fun skip(length: Int): Int = position.also { position += length }
 
-    fun bytes(): ByteArray = ByteArray(count()).also { buffer.get(it) }
+    fun bytes(): ByteArray = java.util.Arrays.copyOfRange(array, skip(count()), position)
 
     fun text(): String {
         val length = count()
