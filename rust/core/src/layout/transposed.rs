@@ -55,6 +55,11 @@ impl Transposed {
         let length = rows * item_bytes;
         let step = self.columns.stored_step;
         let start = self.runs.locate(offset);
+        if item_bytes == 4
+            && self.source.read_transposed(ByteRows { start, length, step, count: columns }, dst)?
+        {
+            return Ok(());
+        }
         let tile_columns = SCRATCH_BYTES / length.max(64);
         for first in (0..columns).step_by(tile_columns) {
             let count = tile_columns.min(columns - first);

@@ -13,7 +13,7 @@ use crate::tensor::{Tensor, Tile};
 const LOW_FIRST: NibbleOrder = [0, 1, 2, 3, 4, 5, 6, 7];
 const HIGH_FIRST: NibbleOrder = [1, 0, 3, 2, 5, 4, 7, 6];
 
-const UNSIGNED_NIBBLES: Nibbles = Nibbles {
+pub(super) const UNSIGNED_NIBBLES: Nibbles = Nibbles {
     levels: [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.],
     order: LOW_FIRST,
 };

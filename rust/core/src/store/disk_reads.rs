@@ -46,7 +46,7 @@ impl ReadAt for DiskFile {
         let mapped = self.mapped_reads();
         if let Some(mapped) = &mapped
             && start < end
-            && ranges.iter().all(|range| mapped.suits(range.clone()))
+            && mapped.suits_all(ranges.iter().cloned())
             && (ranges.len() < MANY_RANGES || mapped.has_cached(end - 1))
             && mapped.copy_ranges(start..end, ranges, dst)
         {

@@ -93,11 +93,14 @@ impl MappedReads {
         let continues_a_pass =
             range.start.wrapping_sub(self.state.last_end.load(Ordering::Relaxed)) < CHUNK_BYTES;
         !continues_a_pass
-            && self
-                .state
-                .bits(range)
-                .all(|(word, shift)| word.load(Ordering::Relaxed) >> shift & READ_TWICE != 0)
+            && self.state.was_read_twice(range)
             && self.mapping().is_some_and(GuardedMapping::is_sound)
+    }
+
+    /// Whether to read all of `ranges` from the mapping. Only the first can continue a pass.
+    pub(super) fn suits_all(&self, mut ranges: impl Iterator<Item = Range<u64>>) -> bool {
+        ranges.next().is_some_and(|first| self.suits(first))
+            && ranges.all(|range| self.state.was_read_twice(range))
     }
 
     /// Touches the byte at `offset`, and says whether it was cached. Short ranges that lie far apart can have been read in
@@ -250,6 +253,11 @@ impl FileState {
         chunks.map(|chunk| {
             (&self.read_before[(chunk / CHUNKS_IN_A_WORD) as usize], 2 * (chunk % CHUNKS_IN_A_WORD))
         })
+    }
+
+    #[inline]
+    fn was_read_twice(&self, range: Range<u64>) -> bool {
+        self.bits(range).all(|(word, shift)| word.load(Ordering::Relaxed) >> shift & READ_TWICE != 0)
     }
 
     fn set_all(&self, bits: u64) {

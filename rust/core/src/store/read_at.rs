@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{DiskRange, RemoteFile};
+use super::{ByteRows, DiskRange, RemoteFile};
 use crate::error::{Error, Result};
 use crate::support::scratch::SCRATCH_BYTES;
 
@@ -34,6 +34,11 @@ pub(crate) trait ReadAt: Send + Sync {
     /// Whether [`read_ranges`](Self::read_ranges) takes many short ranges about as quickly as one long one.
     fn is_quick_with_ranges(&self) -> bool {
         false
+    }
+
+    /// Fills `dst` with the 4-byte items of `rows`, column by column, if it has a quick way to. Says whether it had.
+    fn read_transposed(&self, _rows: ByteRows, _dst: &mut [u8]) -> Result<bool> {
+        Ok(false)
     }
 
     /// Fills `dst` from `offset`, but returns false, perhaps without the bytes, if they were not cached.

@@ -73,11 +73,11 @@ impl<'a> SourceReader<'a> {
         let joined = rows.joined();
         if let Some((mapped, start)) = &self.mapped
             && (joined.count == 1 || joined.length >= MAPPED_ROW_BYTES)
-            && joined.ranges().all(|range| self.suits_mapping(range))
-            && (joined.count == 1 || mapped.has_cached(start + joined.span().end - 1))
+            && let in_file = (ByteRows { start: start + joined.start, ..joined })
+            && mapped.suits_all(in_file.ranges())
+            && (joined.count == 1 || mapped.has_cached(in_file.span().end - 1))
         {
             let started = Instant::now();
-            let in_file = ByteRows { start: start + joined.start, ..joined };
             let is_true = mapped.read_rows(in_file, |bytes| visit(bytes, rows.step as usize));
             mapped.waited_for_storage(started.elapsed());
             return Ok(is_true);

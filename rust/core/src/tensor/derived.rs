@@ -63,6 +63,11 @@ pub(crate) trait Derivation: Send + Sync {
     /// Fills `dst` with the rows of `tile`, one after another.
     fn read(&self, tile: &Tile, dst: &mut [f32]) -> Result<()>;
 
+    /// Fills `dst` with the columns of `tile`, one after another, if that is quicker than transposing its floats. Says whether it was.
+    fn read_transposed(&self, _tile: &Tile, _dst: &mut [f32]) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Visits the parts that `tile` is read from, each with the bytes of it that are needed, or `None` for all.
     fn for_each_input(&self, tile: &Tile, visit: &mut dyn FnMut(&Tensor, Option<ByteRows>));
 
@@ -230,6 +235,21 @@ impl ReadAt for Values {
             ranges = &ranges[tile.height()..];
         }
         read_each(self, ranges, dst)
+    }
+
+    fn read_transposed(&self, rows: ByteRows, dst: &mut [u8]) -> Result<bool> {
+        let [_, columns] = self.derivation.shape();
+        let Range { start, end } = rows.span();
+        let is_a_tile = rows.step == columns * FLOAT_BYTES
+            && start.is_multiple_of(FLOAT_BYTES)
+            && start % rows.step + rows.length as u64 <= rows.step;
+        match bytemuck::try_cast_slice_mut(dst) {
+            Ok(floats) if is_a_tile => {
+                let tile = Tile::between([start / FLOAT_BYTES, end / FLOAT_BYTES - 1], columns);
+                self.derivation.read_transposed(&tile, floats)
+            }
+            _ => Ok(false),
+        }
     }
 
     fn is_sequential(&self) -> bool {

@@ -167,7 +167,7 @@ fn views_of_a_stack_are_multiplied_whichever_axes_they_keep() {
 
 #[test]
 fn a_long_row_of_equal_terms_keeps_its_accuracy() {
-    let length = 1 << 19;
+    let length = 1 << 21;
     let ones = Arc::new(bytemuck::cast_slice(&vec![0x3F80u16; 2 * length]).to_vec());
     let x = vec![0.1f32; 7 * length];
     let wide = Tensor::from_source("w", DType::BF16, &[2, length as u64], ones.clone()).unwrap();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tensormap::{Checkpoint, Error, Precision, Result, Source, Tensor};
+use tensormap::{Checkpoint, DType, Error, Precision, Result, Source, Tensor};
 
 pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
@@ -199,12 +199,10 @@ pub fn error_bound(row: &[f32], x: &[f32], precision: Precision) -> f64 {
     }
 }
 
-/// [`assert_products_within`] for a matrix that was opened with the default precision.
-#[track_caller]
-pub fn assert_products(matrix: &Tensor, weights: &[f32]) -> Vec<f32> {
-    let may_be_integers =
-        matrix.dtype().is_quantized() || matrix.parts().is_ok_and(|parts| !parts.is_empty());
-    assert_products_within(matrix, weights, if may_be_integers { Precision::Int16 } else { Precision::F32 })
+/// The bound that the manual gives for stored weights of `dtype`, with the default precision.
+pub fn default_precision(dtype: DType) -> Precision {
+    let in_integers = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4";
+    if in_integers.split(' ').any(|name| name == dtype.name()) { Precision::Int16 } else { Precision::F32 }
 }
 
 /// Checks one vector, a few, a batch and a range of rows against sums in doubles over `weights`, which are those of
@@ -241,8 +239,17 @@ pub fn assert_products_within(matrix: &Tensor, weights: &[f32], precision: Preci
 /// The same for `matrix` and for its transposition.
 #[track_caller]
 pub fn assert_products_both_ways(matrix: &Tensor, weights: &[f32]) -> Vec<f32> {
+    assert_products_both_ways_within(matrix, weights, default_precision(matrix.dtype()))
+}
+
+#[track_caller]
+pub fn assert_products_both_ways_within(matrix: &Tensor, weights: &[f32], precision: Precision) -> Vec<f32> {
     let turned = matrix.transpose(0, 1).unwrap();
     let turned_weights = transposed(weights, matrix.shape()[1] as usize);
     assert!(bits(&floats_of(&turned)) == bits(&turned_weights), "{matrix:?}");
-    [assert_products(matrix, weights), assert_products(&turned, &turned_weights)].concat()
+    [
+        assert_products_within(matrix, weights, precision),
+        assert_products_within(&turned, &turned_weights, precision),
+    ]
+    .concat()
 }

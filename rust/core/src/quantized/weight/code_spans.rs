@@ -1,4 +1,5 @@
-//! Brings the 4-bit or 8-bit codes of a tile and their factors together as [`CodeSpan`]s, for the integer kernels.
+//! Brings the 4-bit or 8-bit codes of a tile and their factors together as [`CodeSpan`]s, for the integer kernels and for reads
+//! of a transposed weight.
 //!
 //! The *inputs* are the axis that a multiplication sums over, and the *outputs* the other. Each output gets a row of spans,
 //! whichever way round the weight is stored.
@@ -6,11 +7,11 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use super::{GroupIndices, Weight, read_groups, span_of};
+use super::{GroupIndices, NO_BIAS, Weight, read_groups, span_of};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernels::{BLOCK, CodeSpan, NibbleOrder, Routines, SPAN, Transposition};
-use crate::quantized::packed::Packing;
+use crate::kernels::{BLOCK, CodeSpan, Factors, NibbleOrder, Routines, SPAN, Transposition};
+use crate::quantized::packed::{Packing, UNSIGNED_NIBBLES};
 use crate::support::scratch::with_scratch;
 use crate::tensor::{CodeSpans, Tile};
 
@@ -32,9 +33,19 @@ enum Order {
     InNibbles(NibbleOrder),
 }
 
+/// What a reader puts in [`CodeSpan::offsets`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Offsets {
+    /// As the integer kernels take them.
+    Folded,
+    /// The zero points as they are, which give the very floats of the scheme's formula.
+    ZeroPoints,
+}
+
 struct Reader<'a> {
     weight: &'a Weight,
     order: Order,
+    offsets: Offsets,
     /// For each [`BLOCK`] of inputs from `first_input` on, its place among the grid's blocks.
     groups: Vec<u64>,
     first_input: u64,
@@ -43,6 +54,30 @@ struct Reader<'a> {
 impl Weight {
     /// `None` unless each [`BLOCK`] of the inputs of `view` has integer codes with one scale.
     pub(super) fn code_spans(&self, view: &Tile, is_transposed: bool) -> Result<Option<CodeSpans<'_>>> {
+        let Some(reader) = self.span_reader(view, is_transposed, Offsets::Folded)? else { return Ok(None) };
+        Ok(Some(CodeSpans { bits: self.bits(), read: Box::new(move |tile, dst| reader.read(tile, dst)) }))
+    }
+
+    /// Fills `dst` with the columns of `tile`, if its codes suit. They take an eighth of the bytes of its floats, so they are
+    /// transposed in their place.
+    pub(super) fn read_from_transposed_codes(&self, tile: &Tile, dst: &mut [f32]) -> Result<bool> {
+        if self.bits() != 4 || self.biases.is_some() || self.last_factor.is_some() || self.divides {
+            return Ok(false);
+        }
+        let Some(reader) = self.span_reader(tile, true, Offsets::ZeroPoints)? else { return Ok(false) };
+        let spans_per_column = tile.height().div_ceil(SPAN);
+        let mut spans = bytemuck::zeroed_vec::<CodeSpan<128>>(tile.width() * spans_per_column);
+        reader.read(tile, bytemuck::cast_slice_mut(&mut spans))?;
+        let kernel = Routines::get().rescaled_nibbles;
+        let parts = dst.chunks_mut(tile.height()).flat_map(|column| column.chunks_mut(SPAN));
+        for (CodeSpan { codes, scales, offsets }, dst) in spans.into_iter().zip(parts) {
+            let factors = Factors { zeros: &offsets, scales: &scales, biases: &[NO_BIAS; SPAN_BLOCKS] };
+            kernel(&codes, &UNSIGNED_NIBBLES, BLOCK, factors, dst);
+        }
+        Ok(true)
+    }
+
+    fn span_reader(&self, view: &Tile, is_transposed: bool, offsets: Offsets) -> Result<Option<Reader<'_>>> {
         let order = match (&self.codes.packing, is_transposed) {
             (Packing::Stream { bits: 4 | 8 } | Packing::Plain(DType::U8), false) => {
                 Order::AlongRows { is_signed: false }
@@ -59,9 +94,8 @@ impl Weight {
         if self.row_divisors.is_some() || !(inputs.start | inputs.end).is_multiple_of(BLOCK as u64) {
             return Ok(None);
         }
-        let Some(groups) = self.groups_of_blocks(inputs.clone(), is_transposed)? else { return Ok(None) };
-        let reader = Reader { weight: self, order, groups, first_input: inputs.start };
-        Ok(Some(CodeSpans { bits: self.bits(), read: Box::new(move |tile, dst| reader.read(tile, dst)) }))
+        let groups = self.groups_of_blocks(inputs.clone(), is_transposed)?;
+        Ok(groups.map(|groups| Reader { weight: self, order, offsets, groups, first_input: inputs.start }))
     }
 
     /// The group of each [`BLOCK`] of `inputs`, unless one has several.
@@ -241,6 +275,9 @@ impl Reader<'_> {
     fn scales_and_offsets(&self, blocks: Tile) -> Result<(Vec<f32>, Vec<f32>)> {
         let weight = self.weight;
         let mut factors = weight.read_factors(blocks)?;
+        if self.offsets == Offsets::ZeroPoints {
+            return Ok((factors.scales, factors.zeros));
+        }
         if weight.divides {
             factors.scales.iter_mut().for_each(|scale| *scale = scale.recip());
         }

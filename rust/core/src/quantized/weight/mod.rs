@@ -258,6 +258,10 @@ impl Derivation for Weight {
         Ok(())
     }
 
+    fn read_transposed(&self, tile: &Tile, dst: &mut [f32]) -> Result<bool> {
+        self.read_from_transposed_codes(tile, dst)
+    }
+
     fn for_each_input(&self, tile: &Tile, visit: &mut dyn FnMut(&Tensor, Option<ByteRows>)) {
         self.codes.for_each_input(tile, visit);
         let mut blocks = self.grid.blocks_of(tile);

@@ -3,7 +3,7 @@
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
-use tensormap::{ErrorKind, OpenOptions, ReadMethod, Tensor};
+use tensormap::{ErrorKind, OpenOptions, Precision, Quantization, ReadMethod, Tensor};
 
 use super::*;
 
@@ -56,7 +56,7 @@ fn check_case(case: &Path, method: ReadMethod) {
             assert_eq!(answers["scheme"], quantization.scheme());
             check_parts(&stored, &model, name);
             check_pieces(&tensor, &floats, 8);
-            check_products(&tensor, &floats);
+            check_products(&tensor, &floats, precision_of(case, &tensor, quantization));
         }
     }
     let listed: Vec<_> = model.tensors().unwrap().iter().map(|info| info.name()).collect();
@@ -80,18 +80,26 @@ fn check_parts(stored: &Checkpoint, model: &Checkpoint, name: &str) {
     }
 }
 
-fn check_products(tensor: &Tensor, floats: &[f32]) {
+/// Only integer codes of 4 or 8 bits may have their vectors rounded. Bytes can hold floats too, and the case's name says so.
+fn precision_of(case: &Path, tensor: &Tensor, quantization: &Quantization) -> Precision {
+    let case = case.file_name().unwrap().to_str().unwrap();
+    let are_floats = ["fp4", "nf4", "mxfp8"].iter().any(|kind| case.contains(kind))
+        || tensor.parts().unwrap()[0].dtype().name().starts_with('F');
+    if matches!(quantization.bits(), 4 | 8) && !are_floats { Precision::Int16 } else { Precision::F32 }
+}
+
+fn check_products(tensor: &Tensor, floats: &[f32], precision: Precision) {
     if tensor.shape().len() < 2 {
         return;
     }
     if let [count, _, _, ..] = *tensor.shape() {
         let last = &floats[floats.len() - floats.len() / count as usize..];
-        return check_products(&tensor.select(0, count - 1).unwrap(), last);
+        return check_products(&tensor.select(0, count - 1).unwrap(), last, precision);
     }
-    assert_products_both_ways(tensor, floats);
+    assert_products_both_ways_within(tensor, floats, precision);
     for first in [16, 3].into_iter().filter(|first| *first < tensor.shape()[1]) {
         let view = tensor.narrow(1, first, tensor.shape()[1] - first).unwrap();
-        assert_products(&view, &floats_of(&view));
+        assert_products_within(&view, &floats_of(&view), precision);
     }
 }
 
@@ -152,7 +160,12 @@ fn weights_of_many_tiles_are_read_alike_on_one_thread_and_on_several() {
             assert!(bits(&floats_of(&tensor)) == bits(&values), "{case}");
             check_pieces(&tensor, &values, 2);
             if threads > 1 {
-                check_products(&tensor, &values);
+                let is_in_integers = matches!(case, "gptq-4-v2" | "awq-gemm");
+                check_products(
+                    &tensor,
+                    &values,
+                    if is_in_integers { Precision::Int16 } else { Precision::F32 },
+                );
             }
         }
     }

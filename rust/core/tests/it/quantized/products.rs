@@ -89,3 +89,18 @@ fn groups_in_any_order_are_multiplied_in_floats() {
     let weight = weight_of(folder.path(), Precision::Int8, 2).narrow(0, 0, 40).unwrap();
     assert_products_within(&weight, &floats_of(&weight), Precision::F32);
 }
+
+#[test]
+fn columns_of_codes_give_the_floats_that_their_rows_do() {
+    for model in [gptq(4, |input| input / 128), gptq(4, |input| input / 32 % 9), awq()] {
+        let folder = model.write();
+        let weight = weight_of(folder.path(), Precision::F32, 2);
+        let as_stored = floats_of(&weight.transpose(0, 1).unwrap());
+        let expected = transposed(&as_stored, OUTPUTS as usize);
+        assert_eq!(bits(&floats_of(&weight)), bits(&expected), "{}", model.config);
+        let view = weight.narrow(0, 3, 290).unwrap().narrow(1, 96, 800).unwrap();
+        let rows = expected.chunks(INPUTS as usize).skip(3).take(290);
+        let expected: Vec<f32> = rows.flat_map(|row| &row[96..][..800]).copied().collect();
+        assert_eq!(bits(&floats_of(&view)), bits(&expected), "{}", model.config);
+    }
+}
