@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
+use twox_hash::XxHash3_64;
 
 pub use crate::checkpoint::companions::companion_files;
 pub use crate::checkpoint::foreign::{Place, Provider, ZipMember, open_provided, provided_files};
@@ -14,7 +15,7 @@ pub use crate::support::critical::{in_critical_section, is_critical};
 pub use crate::support::interrupt::{set_interrupt_check, watching};
 use crate::support::json;
 use crate::tenso::{Encoder, PacketInfo};
-pub use crate::tensor::{Output, Piece, Plan, Slot};
+pub use crate::tensor::{MOST_VECTORS, Output, Piece, Plan, Slot};
 pub use crate::write::{Conversion, resume_conversion, run_conversion};
 use crate::{Checkpoint, Metadata, OpenOptions, ReadMethod, Result, Source, Value, WriteOptions};
 
@@ -67,11 +68,21 @@ impl WriteOptions {
 }
 
 impl PacketInfo {
-    /// Where the row-major, little-endian bytes lie, if the packet is dense, uncompressed and has no checksum.
-    /// The packet ends where they do, and using them is all that there is to decoding it.
+    /// Where the row-major, little-endian bytes lie, if the packet is dense and uncompressed. Only its checksum, if it has
+    /// one, follows them.
     #[doc(hidden)]
     pub fn plain_body(&self) -> Option<Range<u64>> {
         self.plain_body.clone()
+    }
+
+    /// Whether `packet` is a plain body and then its checksum, and they agree.
+    #[doc(hidden)]
+    pub fn has_sound_checksum(&self, packet: &[u8]) -> bool {
+        let Some((before, checksum)) = packet.split_last_chunk() else { return false };
+        let body = self.plain_body().filter(|body| self.has_checksum() && body.end == before.len() as u64);
+        body.is_some_and(|body| {
+            XxHash3_64::oneshot(&before[body.start as usize..]) == u64::from_le_bytes(*checksum)
+        })
     }
 }
 

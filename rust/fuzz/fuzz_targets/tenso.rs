@@ -19,8 +19,14 @@ fn framed_in_steps(stream: &[u8]) -> Option<u64> {
 fuzz_target!(|file: &[u8]| -> Corpus {
     let at_once = Framer::default().needed(file).ok().filter(|&length| length <= file.len() as u64);
     assert_eq!(framed_in_steps(file), at_once);
-    if let Some(body) = PacketInfo::parse(file).ok().and_then(|info| info.plain_body()) {
-        assert_eq!(Framer::default().needed(file).ok(), Some(body.end));
+    if let Ok(info) = PacketInfo::parse(file)
+        && let Some(body) = info.plain_body()
+    {
+        let checksum_bytes = if info.has_checksum() { 8 } else { 0 };
+        assert_eq!(Framer::default().needed(file).ok(), Some(body.end + checksum_bytes));
+        if info.has_sound_checksum(file) {
+            tensormap::tenso::decode(std::sync::Arc::new(file.to_vec())).expect("the full decoder agrees");
+        }
     }
     tensormap_fuzz::check("tenso", file.to_vec())
 });

@@ -8,13 +8,11 @@ use std::cell::Cell;
 use jni::objects::JFloatArray;
 use jni::sys::{jint, jlong};
 use tensormap::Tensor;
+use tensormap::bridge::MOST_VECTORS;
 
 use crate::entry::unsigned;
 use crate::handle::Handle;
 use crate::memory::items_at;
-
-/// The most vectors that the core gets at once. A larger batch is no faster.
-const BATCH_VECTORS: usize = 256;
 
 /// A thread keeps its copies for the next call, up to this many floats.
 const KEPT_FLOATS: usize = 2 << 20;
@@ -42,7 +40,7 @@ natives! {
         let count: usize = unsigned(count)?;
         let columns = tensor.shape()[1] as usize;
         // Batches of one size, so that none is left with a few vectors.
-        let batch_count = count.div_ceil(BATCH_VECTORS).max(1);
+        let batch_count = count.div_ceil(MOST_VECTORS).max(1);
         let batch = count.div_ceil(batch_count);
         let x_floats = if x.is_null() { 0 } else { batch * columns };
         let dst_floats = if dst.is_null() { 0 } else { batch * row_count };

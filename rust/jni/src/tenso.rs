@@ -18,6 +18,10 @@ use crate::wire::{self, Reader, Writer};
 /// Holds what it has encoded until Kotlin drains it.
 type Encoding = Encoder<VecDeque<u8>>;
 
+// What `locate` returns in place of a rank, as in `NativeTenso`.
+const NOT_PLAIN: jint = -1;
+const NEEDS_ALL: jint = -2;
+
 natives! {
     object NativeTenso;
 
@@ -65,18 +69,22 @@ natives! {
         // SAFETY: Kotlin has checked `length` against the buffer, and lends it to this call alone.
         let head = unsafe { head.slice(length) };
         let info = PacketInfo::parse(head)?;
-        let Some((body, dtype)) = info.plain_body().filter(|body| body.end == packet_bytes as u64).zip(info.dtype()) else {
-            // SAFETY: Kotlin has room for the longest answer, after the head.
-            let answer = unsafe { answer.slice(1) };
-            answer[0] = info.protocol().into();
-            return Ok(-1);
+        let rank = info.shape().len();
+        // SAFETY: Kotlin has room for the longest answer, apart from the head.
+        let (fields, shape) = unsafe { answer.slice(4 + rank as jint) }.split_at_mut(4);
+        fields[0] = info.protocol().into();
+        let Some((body, dtype)) = info.plain_body().zip(info.dtype()) else { return Ok(NOT_PLAIN) };
+        let is_usable = match info.has_checksum() {
+            true if length < packet_bytes => return Ok(NEEDS_ALL),
+            true => info.has_sound_checksum(head),
+            false => body.end == packet_bytes as u64,
         };
-        let rank = info.shape().len() as jint;
-        // SAFETY: Kotlin has room for the longest answer, after the head.
-        let (fields, shape) = unsafe { answer.slice(3 + rank) }.split_at_mut(3);
-        fields.copy_from_slice(&[info.protocol().into(), wire::dtype_position(dtype).into(), body.start]);
+        if !is_usable {
+            return Ok(NOT_PLAIN);
+        }
+        fields[1..].copy_from_slice(&[wire::dtype_position(dtype).into(), body.start, body.end]);
         shape.copy_from_slice(info.shape());
-        Ok(rank)
+        Ok(rank as jint)
     }
 
     fn needed(_, framer: Handle<Mutex<Framer>>, received: Address<u8>, length: jint) -> jlong {

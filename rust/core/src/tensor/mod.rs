@@ -30,6 +30,7 @@ use self::concat::Concat;
 use self::derived::Derived;
 pub(crate) use self::derived::{CodeSpans, Derivation, DerivedDot, Shortcut, Tile};
 pub(crate) use self::digests::Job;
+pub use self::dot::MOST_VECTORS;
 pub(crate) use self::extents::Holder;
 use self::given::Given;
 use self::inputs::Summary;

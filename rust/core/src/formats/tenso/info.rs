@@ -13,6 +13,7 @@ use crate::store::{ReadAt, checked_range};
 pub struct PacketInfo {
     header: PacketHeader,
     element_count: u64,
+    /// If the packet is dense and uncompressed.
     pub(crate) plain_body: Option<Range<u64>>,
 }
 
@@ -31,7 +32,7 @@ impl PacketInfo {
         let header = PacketHeader::read(cursor)?;
         let element_count =
             if matches!(header.kind, Kind::Bundle(_)) { 0 } else { header.element_count()? };
-        if !matches!(header.kind, Kind::Dense(_)) || header.has(flag::CHECKSUM | flag::COMPRESSED) {
+        if !matches!(header.kind, Kind::Dense(_)) || header.has(flag::COMPRESSED) {
             return Ok(Self { header, element_count, plain_body: None });
         }
         let Packet { header, contents, .. } = Packet::after(header, cursor, &mut 0)?;

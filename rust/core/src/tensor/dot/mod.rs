@@ -32,7 +32,7 @@ use crate::kernels::Vectors;
 use crate::support::interrupt;
 
 /// A larger batch is multiplied in parts of this size, which bounds the scratch memory.
-const MOST_VECTORS: usize = 256;
+pub const MOST_VECTORS: usize = 256;
 
 impl Tensor {
     /// Multiplies this matrix by `x`, which has a float for each column: `dst[r]` is row `r` times `x`.

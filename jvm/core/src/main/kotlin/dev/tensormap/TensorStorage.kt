@@ -21,6 +21,7 @@ import dev.tensormap.internal.read.TensorAccess
 import dev.tensormap.internal.read.allocateAligned
 import dev.tensormap.internal.read.littleEndianBuffer
 import dev.tensormap.internal.read.requireLittleEndian
+import dev.tensormap.internal.tenso.decodeInCore
 import java.io.IOException
 import java.nio.ByteBuffer
 import java.nio.FloatBuffer
@@ -52,8 +53,7 @@ public class TensorStorage private constructor(
 ) {
     private constructor(access: TensorAccess) : this(access.description, access.memory, access)
     internal constructor(handle: NativeHandle) : this(TensorAccess(handle))
-    internal constructor(description: Description, buffer: ByteBuffer, start: Int) :
-        this(description, Memory(description, buffer, start), null)
+    internal constructor(description: Description, memory: Memory) : this(description, memory, null)
 
     private val access get() = madeAccess ?: makeAccess()
     internal val handle: NativeHandle get() = access.handle
@@ -399,7 +399,10 @@ public class TensorStorage private constructor(
 
     /** Reads its stored bytes and compares them with their digests, as [Checkpoint.verify] does. A view checks its whole tensor. */
     @Throws(IOException::class)
-    public fun verify(): Verification = Verification(WireReader(handle.use(NativeVerify::tensor)))
+    public fun verify(): Verification {
+        val tensor = memory?.checksummedPacket?.let { decodeInCore(it)[0] } ?: this
+        return Verification(WireReader(tensor.handle.use(NativeVerify::tensor)))
+    }
 
     /** Starts reading its stored bytes into the page cache. A view of a compressed or sparse tensor warms all of that. */
     @Throws(IOException::class)
@@ -497,7 +500,7 @@ public class TensorStorage private constructor(
         public fun wrap(bytes: ByteBuffer, shape: List<Long>, dtype: DType): TensorStorage {
             val description = Description.ofBytes(dtype, shape.toLongArray(), bytes.remaining())
             requireLittleEndian(bytes, dtype)
-            return TensorStorage(description, bytes, bytes.position())
+            return TensorStorage(description, Memory(description, bytes, bytes.position()))
         }
 
         /** An F32 tensor that holds a copy of [values], which must be as many as [shape] has elements, and under 2 GiB. */

@@ -125,6 +125,22 @@ class TensoTest {
     }
 
     @Test
+    fun `a checksum is checked at once and on request, whatever the size of the packet`() {
+        for (count in listOf(0, 3, 256, 34_000, 35_000)) {
+            val values = FloatArray(count) { it + 0.5f }
+            val packet = Tenso.encode(TensorStorage.copyOf(values, listOf(count.toLong())), TensoOptions().checksum(true))
+            val tensor = Tenso.decode(packet).tensor
+            assertContentEquals(values, tensor.toFloatArray())
+            assertEquals(1, tensor.verify().verifiedCount)
+
+            val lastHashed = packet.limit() - if (count > 0) 9 else 1
+            packet.put(lastHashed, (packet.get(lastHashed) + 1).toByte())
+            assertFailsWith<DigestMismatchException> { Tenso.decode(packet) }
+            assertMentions(assertFailsWith<MalformedFileException> { Tenso.decode(packet.limit(packet.limit() - 1)) }, "truncated")
+        }
+    }
+
+    @Test
     fun `damage is an IOException that says what is wrong`() {
         val plain = pythonPacket("v4-f32")
         for (size in listOf(0, 9, 63, plain.size - 1)) {

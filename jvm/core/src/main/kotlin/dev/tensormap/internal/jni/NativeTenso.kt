@@ -6,9 +6,12 @@ import java.nio.ByteBuffer
 internal object NativeTenso {
     @JvmStatic external fun info(head: Long, length: Int): ByteArray
 
+    /** The packet has a checksum, and [locate] needs all of it for the head. */
+    const val NEEDS_ALL = -2
+
     /**
-     * Writes the protocol as a Long at [answer]. If the packet is a header and a plain body and no more, it adds the
-     * dtype, the body's offset and the shape, and returns the rank. Otherwise it returns -1.
+     * Writes the protocol as a Long at [answer]. If the packet is a header, a plain body and at most a sound checksum, it adds
+     * the dtype, the body's start and end, and the shape, and returns the rank. Otherwise it returns -1 or [NEEDS_ALL].
      */
     @JvmStatic external fun locate(head: Long, length: Int, packetBytes: Int, answer: Long): Int
 

@@ -22,6 +22,8 @@ internal class Memory(
     private val isCodes: Boolean = false,
     /** The native tensor, for as long as it has a digest that is left to check. */
     @Volatile private var unchecked: NativeHandle? = null,
+    /** The Tenso packet around the bytes, if it has a checksum that the native tensor will not know of. */
+    val checksummedPacket: ByteBuffer? = null,
 ) {
     /** Shared by threads, so its position never moves. */
     val bytes: ByteBuffer = buffer.slice(start, description.sizeInBytes.toInt()).order(ByteOrder.LITTLE_ENDIAN)
