@@ -7,7 +7,7 @@ use std::error::Error;
 use std::time::Instant;
 
 use memmap2::MmapMut;
-use tensormap::{Checkpoint, Tensor};
+use tensormap::{Checkpoint, OpenOptions, Tensor};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -16,7 +16,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => return Err("usage: load copy|map PATH".into()),
     };
     let start = Instant::now();
-    let checkpoint = Checkpoint::open(path)?;
+    // The other libraries check no digests.
+    let checkpoint = Checkpoint::open_with(path, &OpenOptions::new().verify_on_load(false))?;
     // A large read uses several threads by itself, while touching a mapping waits for one fault at a time.
     let warming = maps.then(|| checkpoint.warm()).transpose()?;
     let (mut total, mut copies, mut views) = (0, Vec::new(), Vec::new());

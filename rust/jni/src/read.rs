@@ -35,7 +35,10 @@ unsafe impl Sync for Planned {}
 
 impl Planned {
     fn handle(plan: Plan<'static>) -> Handle<Self> {
-        let other_slots = (1..plan.threads()).map(|number| Slot::new(number).into()).collect();
+        let mut other_slots = Vec::new();
+        for number in 1..plan.threads() {
+            other_slots.push(Slot::new(number).into());
+        }
         Handle::new(Self { plan, first_slot: Slot::new(0).into(), other_slots })
     }
 

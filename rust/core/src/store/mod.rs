@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cold_range;
 mod disk;
 mod disk_file;
 mod disk_reads;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::cold_range::ColdRange;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::disk_file::{DiskFile, DiskRange};
 pub(crate) use self::mapped_reads::MappedReads;

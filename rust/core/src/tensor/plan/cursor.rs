@@ -57,6 +57,9 @@ impl Cursor {
     #[inline]
     fn start_run(&mut self, plan: &Plan) -> Result<()> {
         self.run = plan.request.first_run(self.task.clone());
+        if let Some(cold_range) = &plan.cold_range {
+            cold_range.load(plan.decoding.blocks.bytes_of(self.run.clone()));
+        }
         if let Sources::Parts(..) = plan.sources {
             let blocks = plan.decoding.blocks;
             let bytes = blocks.bytes_of(self.run.clone());
@@ -91,12 +94,14 @@ impl Cursor {
 
         let count = wanted.min((self.window.end - first) as usize);
         let bytes = decoding.blocks.bytes_of(first..first + count as u64);
-        let mut decode = |stored: &[u8]| decoding.decode(stored, first, &mut dst[..count * item_bytes]);
+        let dst = &mut dst[..count * item_bytes];
         if self.mapped_since.is_none() {
             let window = decoding.blocks.bytes_of(self.window.clone());
             let staged = self.stage(stage, (window.end - window.start) as usize);
-            decode(&staged[(bytes.start - window.start) as usize..(bytes.end - window.start) as usize]);
-        } else if !source.reader.read_mapped(source.own(bytes), decode) {
+            let stored = &staged[(bytes.start - window.start) as usize..(bytes.end - window.start) as usize];
+            decoding.decode(stored, first, dst);
+        } else if !source.reader.read_mapped(source.own(bytes), |stored| decoding.decode(stored, first, dst))
+        {
             // The mapping has failed, so the next window will be read positionally.
             self.close_window(plan, None);
             return Ok(0);

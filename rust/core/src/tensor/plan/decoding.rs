@@ -72,7 +72,7 @@ impl Decoding {
     }
 
     /// Fills `dst` with the items from `first` on. `stored` is exactly the blocks that hold them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(&self, stored: &[u8], first: u64, dst: &mut [u8]) {
         match self.kernel {
             Kernel::Copy => dst.copy_from_slice(stored),
@@ -142,9 +142,18 @@ impl Blocks {
         (offset / self.bytes) << self.items_log2
     }
 
+    #[inline(always)]
+    fn decode<T: Copy + Default>(self, decoder: Decoder<T>, stored: &[u8], first: u64, dst: &mut [T]) {
+        if (first | dst.len() as u64) & (self.items() - 1) == 0 {
+            decoder(stored, dst);
+        } else {
+            self.decode_cut_blocks(decoder, stored, first, dst);
+        }
+    }
+
     /// A block of which only a part is wanted is decoded aside.
-    #[inline]
-    fn decode<T: Copy + Default>(
+    #[inline(never)]
+    fn decode_cut_blocks<T: Copy + Default>(
         self,
         decoder: Decoder<T>,
         mut stored: &[u8],

@@ -31,6 +31,7 @@ use self::sources::{Source, Sources};
 use super::digests::{ANY_BYTES, DigestPass, SMALL_BYTES};
 use super::{Tensor, Usage};
 use crate::error::{Error, Result};
+use crate::store::ColdRange;
 use crate::support::interrupt;
 
 /// Of the result: the least that is worth a second thread, and how much a thread takes at a time.
@@ -100,6 +101,8 @@ pub struct Plan<'a> {
     window_bytes: usize,
     sources: Sources<'a>,
     digest: DigestCheck<'a>,
+    /// Set if several threads read a range that is not cached.
+    cold_range: Option<Box<ColdRange>>,
     /// Whether a row of a gather was not cached, and so all of them have been prefetched.
     is_cold: AtomicBool,
     /// The positions that no [`Slot`] has claimed.
@@ -195,6 +198,12 @@ impl<'a> Plan<'a> {
             );
         }
         let Division { threads, task_items, window_bytes } = division;
+        let cold_range = match (&request, &tensor.on_disk) {
+            (Request::Range { first, .. }, Some(on_disk)) if threads > 1 => {
+                ColdRange::of(on_disk, decoding.blocks.bytes_of(*first..first + count as u64)).map(Box::new)
+            }
+            _ => None,
+        };
         Self {
             tensor,
             request,
@@ -204,6 +213,7 @@ impl<'a> Plan<'a> {
             window_bytes,
             sources,
             digest,
+            cold_range,
             is_cold: AtomicBool::new(false),
             unclaimed: Mutex::new(0..count),
         }

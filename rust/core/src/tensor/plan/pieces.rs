@@ -75,15 +75,12 @@ impl Plan<'_> {
         let count = (piece_bytes >> item_bytes.ilog2())
             .min(cursor.task.len())
             .min(self.request.adjacent_from(position));
-        let mut read = || {
-            cursor.read(self, stage, &mut piece[..count * item_bytes])?;
-            if cursor.task.is_empty() { self.check_result() } else { Ok(()) }
-        };
+        let piece = &mut piece[..count * item_bytes];
         // A piece of a plain file on a local disk is short, so the caller can look for an interrupt between two.
         let outcome = if self.reads_only_the_disk() && !self.tensor.is_on_slow_mount() {
-            read()
+            self.read_piece(cursor, stage, piece)
         } else {
-            interrupt::watching(read)
+            interrupt::watching(|| self.read_piece(cursor, stage, piece))
         };
         if let Err(error) = outcome {
             *self.unclaimed.lock() = 0..0;
@@ -92,6 +89,12 @@ impl Plan<'_> {
         *latest = position..position + count;
         *repeats = 1;
         Ok(self.request.place(position, 0).map(|place| Piece { place, count }))
+    }
+
+    #[inline(always)]
+    fn read_piece(&self, cursor: &mut Cursor, stage: &mut [u8], piece: &mut [u8]) -> Result<()> {
+        cursor.read(self, stage, piece)?;
+        if cursor.task.is_empty() { self.check_result() } else { Ok(()) }
     }
 
     /// It is empty if none is left.

@@ -43,7 +43,13 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
     companion object {
         /** `Plan::SCRATCH_BYTES` in the core. */
         const val BYTES = 136 shl 10
-        private const val ALIGNMENT = 4096
+        private const val PAGE_BYTES = 4096
+
+        /**
+         * Where the memory starts in its page. A large array starts just after the edge of one, and a copy is slower if each
+         * store falls on the place in a page that the next load does.
+         */
+        private const val PAGE_OFFSET = PAGE_BYTES / 2
 
         private val idle = AtomicReferenceArray<Scratch?>(POOL_SLOTS)
         private val pooled = AtomicInteger()
@@ -67,7 +73,8 @@ internal class Scratch private constructor(memory: ByteBuffer, private val pages
         private fun make(): Scratch {
             if (pooled.get() < POOL_SLOTS && pooled.getAndIncrement() < POOL_SLOTS) {
                 try {
-                    return Scratch(ByteBuffer.allocateDirect(BYTES + ALIGNMENT).alignedSlice(ALIGNMENT), pages = 0)
+                    val memory = ByteBuffer.allocateDirect(BYTES + 2 * PAGE_BYTES).alignedSlice(PAGE_BYTES)
+                    return Scratch(memory.slice(PAGE_OFFSET, BYTES), pages = 0)
                 } catch (_: OutOfMemoryError) {
                     pooled.set(POOL_SLOTS)
                 }
