@@ -1,9 +1,12 @@
 # Each benchmark runs beside its baseline, with nothing else running. See docs/performance.md.
 
-bench: bench-digests bench-formats bench-gguf bench-hub bench-open bench-products bench-quantize bench-quantized bench-read-ahead bench-rivals bench-rows bench-split bench-start bench-tenso bench-tokens bench-turns bench-warm bench-write ## Run every benchmark that needs no argument
+bench: bench-cold-model bench-digests bench-formats bench-gguf bench-hub bench-open bench-products bench-quantize bench-quantized bench-read-ahead bench-rivals bench-rows bench-split bench-start bench-tenso bench-tokens bench-turns bench-warm bench-write ## Run every benchmark that needs no argument
+
+# PREBUILT=build/native measures the libraries that `make dist-jars` has built.
+BENCH_GRADLE = $(GRADLE) $(if $(PREBUILT),-Ptensormap.prebuilt=$(PREBUILT))
 
 bench-jars:
-	$(GRADLE) :bench:install
+	$(BENCH_GRADLE) :bench:install
 
 # Data
 
@@ -59,7 +62,7 @@ bench-rivals: $(MANY_TENSORS_INDEX) ## Beside Jlama and DJL, on JDK 22 or later
 ifeq ($(MODERN_JAVA_HOME),)
 	@echo "Skipping Jlama and DJL: set MODERN_JAVA_HOME to a JDK 22 or later."
 else
-	$(GRADLE) :bench:rivals:install
+	$(BENCH_GRADLE) :bench:rivals:install
 	"$(MODERN_JAVA_HOME)/bin/java" -Xmx4g --add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED \
 		-cp "jvm/bench/rivals/build/lib/*" dev.tensormap.bench.RivalsBench "$(LARGE_TABLE)" "$(LARGE_TABLE)-small" "$(MANY_TENSORS)"
 endif
@@ -113,7 +116,7 @@ build/bench/llama-baseline: tests/bench/llama_baseline.c $(NATIVE_LLAMA_BUILT)
 	$(CC) -O2 -Wall -Wno-deprecated-declarations -o $@ $< $(NATIVE_LLAMA_FLAGS) -lllama -lggml-base
 
 bench-tokens: build/bench/llama-baseline $(SMOLLM_WRITTEN) ## The Llama example beside llama.cpp (Linux)
-	$(GRADLE) :examples:llama:installDist
+	$(BENCH_GRADLE) :examples:llama:installDist
 	"$(PYTHON)" tests/bench/tokens.py "$(SMOLLM)" $(call example_command,llama) build/bench/llama-baseline
 
 # Warming
@@ -126,6 +129,10 @@ bench-warm: bench-jars slowfs $(PYTHON_ENV) $(CATTENSORS_ENV) ## Cold starts bes
 
 bench-read-ahead: bench-jars slowfs $(PYTHON_ENV) ## A slow mount with no call of warm, beside FileChannel.map (Linux; writes 700 MB)
 	cd tests && "$(PYTHON)" -m bench.read_ahead "$(BENCH_DATA)/read-ahead" \
+		--classpath "$(CURDIR)/jvm/bench/build/lib/*" --slowfs "$(SLOWFS)"
+
+bench-cold-model: bench-jars slowfs $(SMOLLM_WRITTEN) ## Warm SmolLM2 on a slow mount in a new JVM, beside FileChannel.map (Linux)
+	cd tests && "$(PYTHON)" -m bench.cold_model "$(BENCH_DATA)/cold-model" --model "$(SMOLLM)/safetensors/model.safetensors" \
 		--classpath "$(CURDIR)/jvm/bench/build/lib/*" --slowfs "$(SLOWFS)"
 
 # Without libfuse this builds nothing, and the benchmark says what it skips.
@@ -152,4 +159,4 @@ bench-quantize: bench-jars $(SMOLLM_WRITTEN) $(NATIVE_LLAMA_BUILT) ## The encode
 
 .PHONY: bench bench-quantize bench-jars bench-rows bench-cached-row bench-split bench-digests bench-turns bench-open bench-start \
 	bench-rivals bench-limits bench-formats bench-tenso bench-hub bench-gguf bench-quantized bench-products bench-tokens \
-	bench-warm bench-read-ahead slowfs bench-write
+	bench-warm bench-read-ahead bench-cold-model slowfs bench-write

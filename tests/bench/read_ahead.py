@@ -4,7 +4,6 @@ Its mappings, whole reads and products run beside a plain FileChannel.map. The m
 counts the bytes that three rows of a large table take.
 """
 
-import argparse
 import json
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from bench.warming import (
     PLAIN,
     PLAIN_BYTES_ON_FUSE,
     Contender,
+    argument_parser,
     compare,
     mounted,
     on_jvm,
@@ -48,11 +48,7 @@ def write_model(path: Path, rows_by_name: dict[str, int]) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--classpath", required=True)
-    parser.add_argument("--slowfs", type=Path, required=True)
-    arguments = parser.parse_args()
+    arguments = argument_parser(__doc__).parse_args()
     if not arguments.slowfs.exists():
         print("Skipping read-ahead: it needs Linux, fuse3 and libfuse3-dev.")
         return

@@ -61,12 +61,17 @@ def write_model(path: Path, tensors: int) -> Path:
     return path
 
 
+def files_of(path: Path) -> list[Path]:
+    return sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+
+
 def evict(path: Path) -> None:
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    for member in files_of(path):
+        with member.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def on_jvm(classpath: str, rehearsal: Path, contender: str, limit: int, path: Path) -> float:
+def on_jvm(classpath: str, rehearsal: Path | None, contender: str, limit: int, path: Path) -> float:
     program = [
         "java",
         "--enable-native-access=ALL-UNNAMED",
@@ -74,10 +79,10 @@ def on_jvm(classpath: str, rehearsal: Path, contender: str, limit: int, path: Pa
         classpath,
         "dev.tensormap.bench.ColdStart",
     ]
-    seconds = float(
-        subprocess.check_output([*program, contender, str(rehearsal), str(path), str(limit)])
-    )
-    return min(path.stat().st_size, limit) / seconds / 1e9
+    arguments = [contender, str(path), str(limit), *([str(rehearsal)] if rehearsal else [])]
+    seconds = float(subprocess.check_output(program + arguments))
+    size = sum(file.stat().st_size for file in files_of(path))
+    return min(size, limit) / seconds / 1e9
 
 
 def with_cattensors(threads: int, path: Path) -> float:
@@ -127,7 +132,7 @@ def compare(
         for name, contender in turns:
             if backing:
                 # The delay is the mount's, so the disk behind it must add none.
-                subprocess.run(["cat", backing], stdout=subprocess.DEVNULL, check=True)
+                subprocess.run(["cat", *files_of(backing)], stdout=subprocess.DEVNULL, check=True)
             elif repeats:
                 evict(path)
                 contender(path)
@@ -145,11 +150,16 @@ def compare(
     print(flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path)
     parser.add_argument("--classpath", required=True)
     parser.add_argument("--slowfs", type=Path, required=True)
+    return parser
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
     parser.add_argument("--places", nargs="*", choices=["disk", *MOUNTS], default=["disk", *MOUNTS])
     arguments = parser.parse_args()
     if sys.platform != "linux":

@@ -9,11 +9,13 @@
 #define FUSE_USE_VERSION 312
 #define _GNU_SOURCE
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <signal.h>
 #include <unistd.h>
@@ -68,6 +70,20 @@ static int slow_getattr(const char *path, struct stat *status, struct fuse_file_
     return fstatat(source_folder, path + 1, status, AT_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
+static int slow_readdir(const char *path, void *buffer, fuse_fill_dir_t add, off_t offset, struct fuse_file_info *file,
+                        enum fuse_readdir_flags flags) {
+    (void)offset, (void)file, (void)flags;
+    struct dirent **entries;
+    int count = scandirat(source_folder, path[1] ? path + 1 : ".", &entries, NULL, NULL);
+    if (count < 0) return -errno;
+    for (int number = 0; number < count; number++) {
+        add(buffer, entries[number]->d_name, NULL, 0, 0);
+        free(entries[number]);
+    }
+    free(entries);
+    return 0;
+}
+
 static int slow_open(const char *path, struct fuse_file_info *file) {
     int descriptor = openat(source_folder, path + 1, O_RDONLY);
     file->fh = descriptor;
@@ -94,7 +110,8 @@ static int slow_release(const char *path, struct fuse_file_info *file) {
 
 int main(int argc, char **argv) {
     static const struct fuse_operations operations = {
-        .init = slow_init, .getattr = slow_getattr, .open = slow_open, .read = slow_read, .release = slow_release,
+        .init = slow_init, .getattr = slow_getattr, .readdir = slow_readdir,
+        .open = slow_open, .read = slow_read, .release = slow_release,
     };
     struct fuse_args arguments = FUSE_ARGS_INIT(argc, argv);
     if (fuse_opt_parse(&arguments, &settings, OPTIONS, NULL) < 0 || !settings.source) {

@@ -53,6 +53,14 @@ struct Request {
     completion: Completion,
 }
 
+struct Plan {
+    pieces: Pieces,
+    threads: usize,
+    /// Those of the first file.
+    storage: Storage,
+    method: WarmMethod,
+}
+
 struct Job {
     method: WarmMethod,
     budget: Budget,
@@ -89,17 +97,27 @@ impl Request {
         let Self { extents, settings, memory, completion } = self;
         let plan = || {
             let budget = Budget::new(memory());
-            let (pieces, wanted_threads) = plan_pieces(extents, settings, &completion.name)?;
-            Ok((budget, pieces, wanted_threads))
+            Ok((budget, plan_pieces(extents, settings)?))
         };
-        let Some((budget, pieces, wanted_threads)) = completion.attempt(plan) else { return };
+        let Some((budget, Plan { pieces, threads, storage, method })) = completion.attempt(plan) else {
+            return;
+        };
         let work = Mutex::new(Work { untried: pieces.peekable(), put_off: Vec::new(), threads: 1 });
-        Arc::new(Job { method: settings.method, budget, wanted_threads, work, completion }).take_part();
+        let job =
+            Arc::new(Job { method: settings.method, budget, wanted_threads: threads, work, completion });
+        // The others start first, since a JVM takes tens of milliseconds over its first message.
+        job.completion.attempt(|| {
+            job.add_threads();
+            let name = &job.completion.name;
+            log::debug!("warming {name}: storage {storage:?}, method {method:?}, {threads} threads");
+            Ok(())
+        });
+        job.take_part();
     }
 }
 
 /// Cuts `extents` into pieces, and chooses the number of threads by the first file's storage.
-fn plan_pieces(extents: Vec<Extents>, settings: WarmSettings, name: &str) -> Result<(Pieces, usize)> {
+fn plan_pieces(extents: Vec<Extents>, settings: WarmSettings) -> Result<Plan> {
     let mut pieces = extents.into_iter().flat_map(|extents| {
         let blocks = by_block(extents.ranges.clone(), BLOCK_BYTES);
         let target = Arc::new(Target { extents, loader: OnceLock::new() });
@@ -117,8 +135,7 @@ fn plan_pieces(extents: Vec<Extents>, settings: WarmSettings, name: &str) -> Res
     // There is no use in more threads than pieces.
     first.extend(pieces.by_ref().take(most_threads - 1));
     let threads = first.len();
-    log::debug!("warming {name}: storage {storage:?}, method {method:?}, {threads} threads");
-    Ok((Box::new(first.into_iter().chain(pieces)), threads))
+    Ok(Plan { pieces: Box::new(first.into_iter().chain(pieces)), threads, storage, method })
 }
 
 impl Target {

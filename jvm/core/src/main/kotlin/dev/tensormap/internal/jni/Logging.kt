@@ -1,6 +1,7 @@
 package dev.tensormap.internal.jni
 
 import java.lang.System.Logger.Level
+import java.nio.charset.StandardCharsets
 
 /** The library's one logger. It is looked up for the first message, since that starts the logging framework. */
 internal object Logging {
@@ -19,6 +20,6 @@ internal object Logging {
             showsDebug -> Level.INFO
             else -> Level.DEBUG
         }
-        logger.log(level, message.decodeToString())
+        logger.log(level, String(message, StandardCharsets.UTF_8))
     }
 }

@@ -45,7 +45,7 @@ internal class StreamIterator(
         var end = planned
         var bytes = 0L
         while (end < tensors.size && bytes < batchBytes) bytes += tensors[end++].sizeInBytes
-        val names = tensors.subList(planned, end).map { it.name }
+        val names = List(end - planned) { tensors[planned + it].name }
         batches += Batch(names, end, if (aheadBytes > 0) checkpoint.warm(names) else null)
         planned = end
         plannedBytes += bytes
