@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use tensormap::bridge::{self, Output, Plan, Slot};
+use tensormap::bridge::{Output, Plan, Slot};
 use tensormap::{
     Checkpoint, CheckpointWriter, DType, ErrorKind, OpenOptions, Result, Selection, Tensor, WriteOptions,
     convert,
@@ -267,8 +266,10 @@ fn every_call_fails_10_ms_after_the_file_is_written_over() {
     for (file, compresses) in [("m.safetensors", false), ("m.zt", true)] {
         let path =
             write(folder.path().join(file), DType::BF16, 100, &WriteOptions::new().compress(compresses));
-        let tensor =
-            Checkpoint::open_with(&path, &bridge::options_with_mapped_reads()).unwrap().tensor("t").unwrap();
+        let tensor = Checkpoint::open_with(&path, &tensormap::bridge::options_with_mapped_reads())
+            .unwrap()
+            .tensor("t")
+            .unwrap();
         let turned = renamed(&tensor.transpose(0, 1).unwrap()).unwrap();
         // After these reads the bytes come from the mapping, or from the cache of decoded ones.
         for _ in 0..4 {
@@ -276,9 +277,9 @@ fn every_call_fails_10_ms_after_the_file_is_written_over() {
             all_floats(&turned.tensor("other").unwrap()).unwrap();
         }
         // A file's time has the grain of the kernel's tick too.
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(std::time::Duration::from_millis(10));
         fs::write(&path, [fs::read(&path).unwrap(), vec![0; usize::from(compresses)]].concat()).unwrap();
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(std::time::Duration::from_millis(10));
 
         let reads = WHOLE_CALLS
             .iter()
