@@ -7,9 +7,10 @@ import java.nio.channels.FileChannel
 import java.nio.file.Path
 
 /**
- * One cold start for `warming.py` and `read_ahead.py` in `tests/bench`: prints the seconds from opening a file to having used it.
+ * One cold start for the scripts in `tests/bench`: prints the seconds from opening a file to having used it.
  *
- * The arguments are a contender, a small file to rehearse on, the file, and the most bytes that `plain` touches.
+ * The arguments are a contender, the file, the most bytes that `plain` touches, and perhaps a small file to rehearse on.
+ * Without a rehearsal, the time includes loading the classes and the native library.
  */
 object ColdStart {
     private const val PAGE = 4096
@@ -19,7 +20,7 @@ object ColdStart {
 
     @JvmStatic
     fun main(arguments: Array<String>) {
-        val (contender, rehearsal, file, limit) = arguments
+        val (contender, file, limit) = arguments
         val load: (Path) -> Unit = when (contender) {
             "plain" -> { path -> plain(path, limit.toLong()) }
             "warm" -> ::warm
@@ -29,7 +30,7 @@ object ColdStart {
             "rows" -> ::threeRows
             else -> error("no contender is called $contender")
         }
-        load(Path.of(rehearsal))
+        if (arguments.size > 3) load(Path.of(arguments[3]))
         println(seconds { load(Path.of(file)) })
     }
 
