@@ -284,3 +284,16 @@ fn cold_rows_of_a_transposed_view_do_not_fault_page_by_page() {
     let faults = major_faults() - before;
     assert!(faults < STORED_ROWS as i64 / 8, "{faults} faults");
 }
+
+#[test]
+fn a_long_uncached_read_gives_its_bytes_and_leaves_those_before_it_uncached() {
+    let folder = folder();
+    let path = folder.path().join("model.safetensors");
+    let file = write(&path, &[("a", &[7 * MIB + 5]), ("b", &[13 * MIB + 3])]);
+    let checkpoint = Checkpoint::open_with(&path, &OpenOptions::new().threads(3)).unwrap();
+    let range = range_of(&checkpoint, "b");
+    Selection::whole(&checkpoint).unwrap().evict().unwrap();
+
+    assert!(bytes_of(&checkpoint.tensor("b").unwrap()) == file[range.clone()]);
+    assert_eq!(cached(&path).into_iter().find(|number| *number < range.start / page()), None);
+}

@@ -18,6 +18,9 @@ use crate::tensor::{CodeSpans, Tile};
 const WORD_BYTES: usize = 4;
 const SPAN_BLOCKS: usize = SPAN / BLOCK;
 
+/// The codes of a transposed tile are held all at once, so this bounds the memory.
+const MOST_TRANSPOSED_INPUTS: usize = 1 << 16;
+
 /// The scales of a span, and then its offsets.
 const FACTOR_BYTES: usize = size_of::<CodeSpan<128>>() - offset_of!(CodeSpan<128>, scales);
 
@@ -61,7 +64,8 @@ impl Weight {
     /// Fills `dst` with the columns of `tile`, if its codes suit. They take an eighth of the bytes of its floats, so they are
     /// transposed in their place.
     pub(super) fn read_from_transposed_codes(&self, tile: &Tile, dst: &mut [f32]) -> Result<bool> {
-        if self.bits() != 4 || self.biases.is_some() || self.last_factor.is_some() || self.divides {
+        let has_other_steps = self.biases.is_some() || self.last_factor.is_some() || self.divides;
+        if self.bits() != 4 || has_other_steps || tile.height() > MOST_TRANSPOSED_INPUTS {
             return Ok(false);
         }
         let Some(reader) = self.span_reader(tile, true, Offsets::ZeroPoints)? else { return Ok(false) };
