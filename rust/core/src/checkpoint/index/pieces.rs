@@ -5,10 +5,12 @@
 //! that the next one starts in that map.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::DefaultHashBuilder;
 
 use super::reader::{self, Parsed};
+use crate::error::Error;
 use crate::limits;
 use crate::support::parallel;
 
@@ -24,11 +26,17 @@ pub(super) fn parse(text: &[u8], hasher: &DefaultHashBuilder, threads: usize) ->
         return None;
     }
     let pieces = Some(cut(text)).filter(|pieces| pieces.len() > 1)?;
-    let parsed = parallel::map(threads, pieces.into_iter(), |piece| Ok(parse_piece(text, piece, hasher)));
-    let parsed: Vec<_> = parsed.ok()?.into_iter().collect::<Option<_>>()?;
-    let rows: usize = parsed.iter().map(|piece| piece.rows.len()).sum();
-    let shards: usize = parsed.iter().map(|piece| piece.shards.len()).sum();
-    (rows <= limits::TENSORS && shards <= limits::SHARDS).then_some(parsed)
+    let [rows, shards] = [0, 0].map(AtomicUsize::new);
+    let add = |total: &AtomicUsize, count| total.fetch_add(count, Ordering::Relaxed) + count;
+    let is_within_limits = |piece: &Parsed| {
+        add(&rows, piece.rows.len()) <= limits::TENSORS && add(&shards, piece.shards.len()) <= limits::SHARDS
+    };
+    // The first failure stops the other pieces.
+    let parsed = parallel::map(threads, pieces.into_iter(), |piece| {
+        let parsed = parse_piece(text, piece, hasher).filter(is_within_limits);
+        parsed.ok_or_else(|| Error::unsupported("the index must be parsed whole"))
+    });
+    parsed.ok()
 }
 
 /// The pieces leave out the commas between them.
