@@ -147,7 +147,7 @@ test-windows: test-windows-rust test-windows-jvm ## Run the Rust tests, the JUni
 
 test-windows-rust: $(CROSS_ENV) $(call escape,$(WINE_SHIM))
 	$(WITH_WINE) TENSORMAP_TEST_EMULATED=1 CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine scripts/with-totals \
-		$(call cross_cargo,test) --no-fail-fast --tests --package tensormap --package tensormap-cli $(call target_flag,windows-x86_64)
+		$(call cross_cargo,test,dist) --no-fail-fast --tests --package tensormap --package tensormap-cli $(call target_flag,windows-x86_64)
 
 test-windows-jvm: test-kits $(call escape,$(WINDOWS_JAVA)) $(call escape,$(WINE_SHIM))
 	$(WITH_WINE) scripts/platforms/junit ";" "Z:$(CURDIR)" wine "$(WINDOWS_JAVA)"
@@ -170,7 +170,7 @@ test-musl-%: dist-all $(call escape,$(MUSL_ROOT))/unpacked $(call escape,$(ARM64
 	"$(ZIG)/bin/python" -m ziglang cc -target $*-linux-musl -dynamic scripts/platforms/load_library.c -o build/musl/load-$*
 	$(emulator.$*) build/musl/$*.so build/musl/load-$* $(call library,linux-$*-musl)
 	$(emulator.$*) build/dist/linux-$*-musl/tensormap verify tests/fixtures/safetensors/llama-sharded
-	$(if $(filter aarch64,$*),TENSORMAP_TEST_EMULATED=1) scripts/with-totals $(call cross_cargo,test) --no-fail-fast --tests --package tensormap \
+	$(if $(filter aarch64,$*),TENSORMAP_TEST_EMULATED=1) scripts/with-totals $(call cross_cargo,test,dist) --no-fail-fast --tests --package tensormap \
 		$(call target_flag,linux-$*-musl) --config 'target.$(triple.linux-$*-musl).runner="$(emulator.$*)"'
 
 .PHONY: interop interop-gguf-models interop-write interop-folders interop-gguf interop-hub interop-onnx interop-quantized interop-smollm \

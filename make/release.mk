@@ -21,8 +21,8 @@ command_name = tensormap$(if $(findstring windows,$(1)),.exe)
 library = build/native/$(1)/$(call library_name,$(1))
 
 WITH_CROSS := env PATH="$(CROSS)/bin:$(ZIG)/bin:$$PATH" CARGO_TARGET_DIR=target/cross MACOSX_DEPLOYMENT_TARGET=$(MACOS)
-# $(call cross_cargo,SUBCOMMAND). The variable lets a stable compiler build its standard library.
-cross_cargo = $(WITH_CROSS) RUSTC_BOOTSTRAP=1 cargo-zigbuild $(1) --locked --config .cargo/dist.toml --profile dist
+# $(call cross_cargo,SUBCOMMAND,PROFILE). The variable lets a stable compiler build its standard library.
+cross_cargo = $(WITH_CROSS) RUSTC_BOOTSTRAP=1 cargo-zigbuild $(1) --locked --config .cargo/dist.toml --profile $(2)
 TARGET_FLAGS = $(foreach each,$(PLATFORMS),$(call target_flag,$(each)))
 
 define newline
@@ -31,13 +31,13 @@ define newline
 endef
 
 cross-libraries: $(CROSS_ENV) $(ZIG_ENV)
-	$(call cross_cargo,zigbuild) --package tensormap-jni $(TARGET_FLAGS)
+	$(call cross_cargo,zigbuild,dist-library) --package tensormap-jni $(TARGET_FLAGS)
 	rm -rf build/native
-	$(foreach each,$(PLATFORMS),install -D $(call built,$(each))/dist/$(call library_name,$(each)) $(call library,$(each))$(newline))
+	$(foreach each,$(PLATFORMS),install -D $(call built,$(each))/dist-library/$(call library_name,$(each)) $(call library,$(each))$(newline))
 	$(WITH_CROSS) python scripts/platforms/licences.py >build/native/THIRD-PARTY-LICENSES.txt
 
 cross-commands: $(CROSS_ENV) $(ZIG_ENV)
-	$(call cross_cargo,zigbuild) --package tensormap-cli $(TARGET_FLAGS)
+	$(call cross_cargo,zigbuild,dist) --package tensormap-cli $(TARGET_FLAGS)
 	rm -rf build/commands
 	$(foreach each,$(PLATFORMS),install -D -t build/commands/$(each) $(call built,$(each))/dist/$(call command_name,$(each))$(newline))
 
