@@ -326,7 +326,9 @@ fn a_killed_conversion_in_place_is_applied_once_when_it_is_run_again() {
 }
 
 fn is_finished(folder: &Path) -> bool {
-    let is_pending = |name: &String| name.starts_with('.') && !name.ends_with("lock");
+    // On Windows, the source is set aside for as long as it is open.
+    let is_harmless = |name: &str| name.ends_with("lock") || name.starts_with(".tensormap-old-");
+    let is_pending = |name: &String| name.starts_with('.') && !is_harmless(name);
     !names(folder).iter().any(is_pending) && tensor_names(folder) == ["m.a", "m.b"]
 }
 

@@ -241,6 +241,8 @@ fn dequantising_in_place_leaves_no_codes_without_their_settings() {
     assert_mentions(&convert(&source, &codes, &overwriting()).unwrap_err(), &["config.json", "folder"]);
 
     convert(&source, folder.path(), &overwriting()).unwrap();
+    // Windows keeps an open file under a hidden name.
+    source.close();
     assert_eq!(names_in(folder.path()), "config.json model.safetensors");
 }
 
