@@ -1,6 +1,3 @@
-import java.nio.file.FileSystems
-import java.nio.file.Files
-
 plugins {
     `java-library`
     `maven-publish`
@@ -19,25 +16,10 @@ kotlin {
     compilerOptions.freeCompilerArgs.addAll("-Xlambdas=class", "-Xsam-conversions=class", "-Xstring-concat=inline")
 }
 
-// Inflating the native library takes as long as all the rest of the first call. A jar with several has room to store only
-// that of the commonest platform. Gradle compresses all entries or none, so the JDK's zip file system rewrites that one.
+// Inflating the native library takes as long as all the rest of the first call. Only a jar with several is worth that.
+// Storing even one of seven would take that jar past its limit of 25 MB.
 tasks.jar {
-    if (!providers.gradleProperty("tensormap.prebuilt").isPresent) {
-        entryCompression = ZipEntryCompression.STORED
-    } else {
-        val jar = archiveFile
-        doLast {
-            FileSystems.newFileSystem(jar.get().asFile.toPath(), mapOf("compressionMethod" to "STORED")).use { entries ->
-                val library = entries.getPath("dev/tensormap/native/linux-x86_64-glibc/libtensormap_jni.so")
-                if (Files.exists(library)) {
-                    val time = Files.getLastModifiedTime(library)
-                    val bytes = Files.readAllBytes(library)
-                    Files.delete(library)
-                    Files.setLastModifiedTime(Files.write(library, bytes), time)
-                }
-            }
-        }
-    }
+    if (!providers.gradleProperty("tensormap.prebuilt").isPresent) entryCompression = ZipEntryCompression.STORED
 }
 
 dependencies {

@@ -109,10 +109,7 @@ def main(dist: str, sources: str, *folders: str) -> None:
     with zipfile.ZipFile(jar) as archive:
         names = [name for name in archive.namelist() if "tensormap_jni." in name]
         libraries = {name.split("/")[-2]: archive.read(name) for name in names}
-        deflated = {name.split("/")[-2] for name in names if archive.getinfo(name).compress_type}
     faults = [f"{platform}: the jar has no library" for platform in PLATFORMS - libraries.keys()]
-    if "linux-x86_64-glibc" in deflated:
-        faults.append("linux-x86_64-glibc: the library is deflated, which slows every start")
     for platform, library in libraries.items():
         [command] = (Path(dist) / platform).glob("tensormap*")
         for what, contents, wanted in [
