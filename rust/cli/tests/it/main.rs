@@ -3,6 +3,7 @@
 mod convert;
 #[cfg(unix)]
 mod damage;
+#[cfg(unix)]
 mod descriptors;
 mod diff;
 mod folders;
