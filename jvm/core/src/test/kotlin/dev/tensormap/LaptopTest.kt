@@ -1,11 +1,13 @@
 package dev.tensormap
 
+import dev.tensormap.support.IS_EMULATED
 import dev.tensormap.support.Stored
 import dev.tensormap.support.Table
 import dev.tensormap.support.collectUntil
 import dev.tensormap.support.counting
 import dev.tensormap.support.runInChildJvm
 import dev.tensormap.support.writeSafetensors
+import org.junit.jupiter.api.Assumptions.assumeFalse
 import org.junit.jupiter.api.condition.OS
 import org.junit.jupiter.api.io.TempDir
 import java.io.File
@@ -114,6 +116,7 @@ class LaptopTest {
 
     @Test
     fun `a class loader can be collected while its warming runs`() {
+        assumeFalse(IS_EMULATED, "an emulated JVM takes seconds to log the first message, and holds the class meanwhile")
         val file = writeSafetensors(folder.resolve("m"), Stored("t", "U8", listOf(1L shl 30), 1L shl 30, emptyMap()))
         assertEquals("collected: true", runInChildJvm(UnloadsWhileWarming::class, file))
     }

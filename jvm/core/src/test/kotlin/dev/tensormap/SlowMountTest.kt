@@ -2,10 +2,12 @@ package dev.tensormap
 
 import dev.tensormap.support.NeedsFuse
 import dev.tensormap.support.Stored
+import dev.tensormap.support.TELLS_WHAT_IS_CACHED
 import dev.tensormap.support.descriptorsUnder
 import dev.tensormap.support.servedBytes
 import dev.tensormap.support.withFuseMount
 import dev.tensormap.support.writeSafetensors
+import org.junit.jupiter.api.Assumptions.assumeTrue
 import org.junit.jupiter.api.Timeout
 import org.junit.jupiter.api.io.TempDir
 import java.io.InterruptedIOException
@@ -47,6 +49,7 @@ class SlowMountTest {
         val served: Long get() = servedBytes(control)
 
         fun awaitResident(vararg names: String) {
+            assumeTrue(TELLS_WHAT_IS_CACHED, "the emulator does not tell what is cached")
             while (checkpoint.residentBytes(names.asList()) < names.sumOf { checkpoint.info(it).sizeInBytes }) Thread.sleep(5)
         }
 

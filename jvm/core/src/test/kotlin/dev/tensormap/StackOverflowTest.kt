@@ -1,8 +1,8 @@
 package dev.tensormap
 
-import dev.tensormap.support.IS_EMULATED
 import dev.tensormap.support.SlowWhenEmulated
 import dev.tensormap.support.Stored
+import dev.tensormap.support.TELLS_WHAT_IS_CACHED
 import dev.tensormap.support.counting
 import dev.tensormap.support.descriptorsUnder
 import dev.tensormap.support.littleEndian
@@ -222,8 +222,7 @@ class StackOverflowTest {
             retried { warming.cancel() }
             retried { tensor.warm() }.await()
             // Windows and qemu-user do not tell what is cached.
-            val tellsWhatIsCached = !OS.WINDOWS.isCurrentOs && !IS_EMULATED
-            if (tellsWhatIsCached) assertEquals(64, retried { tensor.residentBytes() })
+            if (TELLS_WHAT_IS_CACHED) assertEquals(64, retried { tensor.residentBytes() })
             retried { checkpoint.evict() }
             retried { tensor.advise(Access.RANDOM) }
             val stream = checkpoint.stream(names).readAhead(1).evictBehind().iterator()

@@ -1,6 +1,7 @@
 package dev.tensormap
 
 import dev.tensormap.support.Stored
+import dev.tensormap.support.TELLS_WHAT_IS_CACHED
 import dev.tensormap.support.assertMentions
 import dev.tensormap.support.counting
 import dev.tensormap.support.littleEndian
@@ -39,7 +40,7 @@ class ViewsTest {
             assertContentEquals(floats(7, 8), table.select(0, 2).toFloatArray())
             assertContentEquals(littleEndian(floats(2, 3)), table.select(0, 1).byteBuffer().remainingBytes())
             table.warm().await()
-            assertEquals(24, table.residentBytes())
+            if (TELLS_WHAT_IS_CACHED) assertEquals(24, table.residentBytes())
             second.close()
             assertFailsWith<IllegalStateException> { table.toFloatArray() }
         }

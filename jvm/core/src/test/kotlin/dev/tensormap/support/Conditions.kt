@@ -12,6 +12,9 @@ const val EMULATED = "tensormap.test.emulated"
 
 val IS_EMULATED = System.getProperty(EMULATED) == "true"
 
+/** Windows does not, and qemu-user gives no true answer. */
+val TELLS_WHAT_IS_CACHED = !OS.WINDOWS.isCurrentOs && !IS_EMULATED
+
 @EnabledOnOs(OS.LINUX, disabledReason = "it looks at the process's mappings and descriptors in /proc")
 annotation class NeedsProc
 
